@@ -1,0 +1,200 @@
+"""The protocol between a runner and the gateway.
+
+Every call is a POST of JSON, with `Authorization: Bearer TOKEN`. The runner retries connection errors,
+5xx, 429 and 401 for ever. Any other refusal has the body `{"message": ...}`.
+
+Values (args, outputs, items, forwards) sit in a body in `codec`'s form, so bytes are `{"$bytes": ...}`. The
+fields marked "JSON text" hold the result of `codec.encode` as a string, which the gateway need not parse.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import Any, Final, Literal, TypedDict
+
+GATEWAY_ENV: Final = "BACKSTAY_GATEWAY"
+GATEWAY_CA_ENV: Final = "BACKSTAY_GATEWAY_CA"
+"""Holds the PEM text of the certificate authority."""
+TOKEN_FILE_ENV: Final = "BACKSTAY_TOKEN_FILE"
+SERVER_NAME: Final = "backstay-gateway"
+"""The name that the gateway's certificate is verified for, whatever its address."""
+
+POLL_PATH: Final = "/v1/poll"
+"""Poll -> Orders. One at a time; the first means that the runner is ready."""
+RESULT_PATH: Final = "/v1/result"
+"""Result -> 200 once recorded, or 409 if superseded. Either is the acknowledgement."""
+OUTPUT_PATH: Final = "/v1/output"
+"""OutputRequest -> the step's output, or 404."""
+COUNT_PATH: Final = "/v1/count"
+"""CountRequest -> a number."""
+INPUT_PATH: Final = "/v1/input"
+"""{} -> the bytes of a plain image's input file."""
+
+POLL_SECONDS: Final = 20
+"""The gateway answers a poll within this time."""
+GIVE_UP_SECONDS: Final = 30
+"""A connection that stays silent this long is dropped, and the call is made again."""
+
+MAX_BODY: Final = 16 * 1024 * 1024
+MAX_BATCH_BODY: Final = 8 * 1024 * 1024
+"""A batch ends early once its result has grown to this size."""
+MAX_FILE: Final = 2 * 1024 * 1024
+MAX_CHILDREN: Final = 1000
+MAX_MESSAGE: Final = 1024
+MAX_DETAIL: Final = 4096
+
+Mode = Literal["blocking", "non_blocking", "fire_and_forget"]
+
+Outcome = Literal[
+    "complete",
+    "retry",  # Retry, or any other exception
+    "discard",
+    "cancel",
+    "snooze",
+    "timeout",
+    "crashed",  # the slot's process died
+    "stopped",  # on the gateway's order
+    "interrupted",  # the runner got SIGTERM
+    "batch",
+    "file",
+]
+
+BAD_OUTPUT: Final = "BadOutput"
+CRASHED: Final = "Crashed"
+IMPORT_FAILED: Final = "ImportFailed"
+INVALID: Final = "Invalid"
+OOM_KILLED: Final = "OOMKilled"
+UNKNOWN_HANDLER: Final = "UnknownHandler"
+
+
+class Poll(TypedDict):
+    held: list[str]
+    """Attempts received and not yet acknowledged. The gateway repeats `start` until the id is here."""
+    stopping: list[str]
+    """Those of `held` that are being stopped or have ended. The gateway repeats `stop` until then."""
+    draining: bool
+
+
+class Forward(TypedDict, total=False):
+    """The attempt that an undo or a rescue answers for."""
+
+    args: dict[str, Any]
+    output: Any
+    error: Any
+    key: str
+
+
+class _Input(TypedDict):
+    name: str
+    namespace: str
+    workflow: str | None
+    args: dict[str, Any]
+    outputs: dict[str, Any]
+    """Some of the direct deps' outputs. The rest are fetched when a handler asks."""
+    attempt: int
+    key: str
+
+
+class Input(_Input, total=False):
+    forward: Forward | None
+    traceparent: str | None
+
+
+class Batch(TypedDict):
+    """Parallel lists, with one position for each call of the handler."""
+
+    indexes: list[int]
+    items: list[Any]
+    args: list[dict[str, Any]] | None
+    forwards: list[Forward] | None
+    attempts: list[int] | None
+
+
+class _Assignment(TypedDict):
+    id: str
+
+
+class Assignment(_Assignment, total=False):
+    """One attempt. A handler's has every field but `batch`; a collector's has only `id`."""
+
+    handler: str
+    timeout: float | None
+    """Seconds; for each item, in a batch."""
+    secret: bool
+    deps: list[str]
+    input: Input
+    batch: Batch | None
+
+
+class Orders(TypedDict):
+    start: list[Assignment]
+    stop: list[str]
+
+
+class Child(TypedDict):
+    handler: str | None
+    mode: Mode
+    args: str
+    """JSON text."""
+    task: dict[str, Any]
+    """Task fields in camelCase. The args of `rescue` and `compensate` are JSON text, in `argsJson`."""
+
+
+class _Ending(TypedDict):
+    outcome: Outcome
+    started: bool
+    """Whether the handler was called, and so may have had effects."""
+
+
+class Ending(_Ending, total=False):
+    """How an attempt, or one item of a batch, ended."""
+
+    reason: str
+    message: str
+    detail: str
+    """The traceback."""
+    after: float
+    """Seconds until the next run, for `retry` and `snooze`."""
+
+
+class Failure(Ending):
+    position: int
+
+
+class _Result(Ending):
+    id: str
+
+
+class Result(_Result, total=False):
+    output: str
+    """JSON text: for a batch, of a list with every position (null unless complete). Base64, for a file."""
+    children: list[Child]
+    failures: list[Failure]
+    reached: int
+    """How many positions of a batch were begun. The rest have not run."""
+    size: int
+    """The length of a file. Past MAX_FILE, `output` is left out."""
+
+
+class OutputRequest(TypedDict):
+    id: str
+    step: str
+
+
+class CountRequest(TypedDict):
+    id: str
+    labels: dict[str, str]
+
+
+_LOG_LINE = re.compile(r"\[([^\s#\]]+)#(\d+)\] (.*)", re.DOTALL)
+
+
+def log_prefix(job_name: str, attempt: int) -> str:
+    """What a runner puts before each line that an attempt prints."""
+    return f"[{job_name}#{attempt}] "
+
+
+def split_log_line(line: str) -> tuple[str, int, str] | None:
+    """The Job's name, the attempt and the text of a line; None for a line of the runner's own."""
+    match = _LOG_LINE.fullmatch(line)
+    return (match[1], int(match[2]), match[3]) if match else None
