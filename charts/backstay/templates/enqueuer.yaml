@@ -1,0 +1,72 @@
+{{- if .Values.enqueuer.enabled }}
+{{- $name := printf "%s-enqueuer" (include "backstay.fullname" .) }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "backstay.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [backstay.dev]
+    resources: [jobs, workflows]
+    verbs: [create, get, list, watch]
+  # Outputs are stored in ConfigMaps.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "backstay.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [backstay.dev]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+        resources: [jobs, workflows]
+  matchConditions:
+    - name: may-not-create-pods
+      expression: "!authorizer.group('').resource('pods').namespace(request.namespace).check('create').allowed()"
+  variables:
+    # An update is judged by what it changes, so that a cancel, or the garbage collector, gets through.
+    - name: spec
+      expression: dyn(object).?spec.orValue({})
+    - name: before
+      expression: "oldObject == null ? dyn({}) : dyn(oldObject).?spec.orValue({})"
+    - name: podFields
+      expression: "['image', 'command', 'app', 'env', 'envFrom', 'resources', 'pool', 'serviceAccountName', 'podTemplate']"
+    - name: graphFields
+      expression: "['steps', 'finally', 'workers', 'workspace']"
+    - name: refused
+      expression: >-
+        request.resource.resource == 'workflows'
+        ? variables.graphFields.filter(f, variables.spec[?f] != variables.before[?f])
+        : variables.podFields.filter(f, variables.spec[?f] != variables.before[?f])
+        + variables.podFields.filter(f, variables.spec.?rescue[?f] != variables.before.?rescue[?f]).map(f, 'rescue.' + f)
+        + variables.podFields.filter(f, variables.spec.?compensate[?f] != variables.before.?compensate[?f]).map(f, 'compensate.' + f)
+  validations:
+    - expression: size(variables.refused) == 0
+      reason: Forbidden
+      messageExpression: >-
+        'spec.' + variables.refused[0] + ' may be set only by those who may create pods in this namespace: name a '
+        + (request.resource.resource == 'workflows' ? 'WorkflowTemplate in spec.template' : 'Worker in spec.worker')
+        + ' instead'
+    - expression: request.resource.resource != 'workflows' || oldObject != null || has(variables.spec.template)
+      reason: Forbidden
+      message: spec.template is required of those who may not create pods in this namespace
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "backstay.labels" . | nindent 4 }}
+spec:
+  policyName: {{ $name }}
+  validationActions: [Deny]
+{{- end }}

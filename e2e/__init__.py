@@ -1,0 +1,1 @@
+"""Tests that need a real cluster, and the means to start one."""

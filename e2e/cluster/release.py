@@ -1,0 +1,23 @@
+"""The chart's release on the test cluster."""
+
+from e2e.cluster import images
+from e2e.cluster.host import KUBECONFIG, run
+from e2e.harness.api import path
+from e2e.harness.operator import NAMESPACE, RELEASE, REPLICAS
+
+CHART = "charts/backstay"
+
+
+def create_namespace(api):
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    api.create(path("namespaces"), {"metadata": {"name": NAMESPACE, "labels": labels}})
+
+
+def install(helm, source):
+    """Install or upgrade the release, without waiting for its pods."""
+    values = {"replicas": REPLICAS, "image": images.OPERATOR, "workerImage": images.WORKER}
+    # Helm 4 would refuse to reset a replica count that an interrupted test left behind.
+    force = [] if run(helm, "version", "--short").startswith("v3") else ["--force-conflicts"]
+    target = ["--kubeconfig", KUBECONFIG, "--namespace", NAMESPACE]
+    settings = ["--reset-values", *(f"--set={name}={value}" for name, value in values.items())]
+    run(helm, "upgrade", "--install", RELEASE, source / CHART, "--history-max=2", *target, *settings, *force)

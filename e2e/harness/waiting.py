@@ -1,0 +1,13 @@
+"""Waiting for what cannot be watched."""
+
+import time
+
+
+def eventually(probe, what, timeout=60, interval=0.2):
+    """Call `probe` until it returns something true, and return that."""
+    deadline = time.monotonic() + timeout
+    while not (result := probe()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"gave up after {timeout}s waiting for {what}")
+        time.sleep(interval)
+    return result

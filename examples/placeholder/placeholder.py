@@ -1,0 +1,1 @@
+"""Gives the image a module to copy. Delete it once an example has one."""
