@@ -1,0 +1,62 @@
+"""The programs that Backstay starts in a worker's pod, or as processes under `backstay run`."""
+
+from __future__ import annotations
+
+import argparse
+import logging
+import os
+import signal
+import sys
+from pathlib import Path
+
+from backstay_worker import wire
+from backstay_worker.connection import BadSettings, Gateway
+
+
+def main() -> None:
+    parser = _parser()
+    args = parser.parse_args()
+    if args.command == "run" and (args.slots < 1 or not args.grace >= 0):
+        parser.error("--slots must be at least 1, and --grace at least 0")
+    logging.basicConfig(format="backstay_worker: %(message)s")
+    # PID 1 ignores a signal that it has no handler for.
+    signal.signal(
+        signal.SIGTERM, lambda *_: sys.exit("stopped before the input came" if args.command == "fetch" else 0)
+    )
+    if token_file := os.environ.get(wire.TOKEN_FILE_ENV):  # Attempts run in other folders.
+        os.environ[wire.TOKEN_FILE_ENV] = str(Path(token_file).absolute())
+    try:
+        gateway = Gateway(os.environ)
+    except BadSettings as error:
+        parser.exit(2, f"{error}\n")
+
+    # Each command imports only what it needs: a pod's start waits for it.
+    if args.command == "run":
+        from backstay_worker import supervisor
+
+        if args.scratch:
+            args.scratch = args.scratch.resolve()
+            args.scratch.mkdir(parents=True, exist_ok=True)
+        supervisor.run(gateway, supervisor.Options(args.app, args.slots, args.once, args.scratch, args.grace))
+    else:
+        from backstay_worker import files
+
+        (files.fetch if args.command == "fetch" else files.collect)(gateway, args.path)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python3 -m backstay_worker", description=__doc__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    run = commands.add_parser("run", help="run an app's handlers")
+    run.add_argument("app", help="the module to import")
+    run.add_argument("--slots", type=int, default=1, help="attempts at a time (1)")
+    run.add_argument("--once", action="store_true", help="exit after one attempt")
+    run.add_argument("--scratch", type=Path, help="give each attempt a new folder under this one")
+    run.add_argument("--grace", type=float, default=25, help="seconds to finish after SIGTERM (25)")
+    commands.add_parser("fetch", help="write a program's input file").add_argument("path", type=Path)
+    commands.add_parser("collect", help="send a program's output file").add_argument("path", type=Path)
+    return parser
+
+
+if __name__ == "__main__":
+    main()

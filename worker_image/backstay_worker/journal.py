@@ -1,0 +1,132 @@
+"""The record of a batch in progress, in memory that outlives the slot's process.
+
+A slot appends one line for each item, with no system call. The supervisor reads it only to enforce the
+timeout, and when the process has died. The item after the last line is the one that is running.
+"""
+
+from __future__ import annotations
+
+import json
+import mmap
+import time
+
+from backstay_worker import codec, wire
+from backstay_worker.outcomes import BadOutput
+
+SIZE = wire.MAX_BODY
+MAX_TRACEBACKS = 5
+
+# The header's 64-bit words. Each is stored in one go, so that the other process never sees half of one.
+_END, _BEGAN, _HALTED = range(3)
+_START = 3 * 8
+
+# A line is an output's JSON text, which has no tab or newline and starts with neither mark; or one of these.
+_FAILED = b"!"  # then an Ending
+_PARENT = b"+"  # then the children, a tab, and the output
+
+_ENOUGH = wire.MAX_BATCH_BODY - codec.MAX_VALUE
+_CEILING = wire.MAX_BODY - 1024 * 1024
+
+
+class Journal:
+    def __init__(self, fd: int = -1) -> None:
+        """Map a file of SIZE bytes, or memory of this process's own. Call `reset` or `load` before use."""
+        self._memory = mmap.mmap(fd, SIZE)
+        self._header = memoryview(self._memory)[:_START].cast("q")
+        self.position = self.failures = self._children = self._weight = 0
+
+    def reset(self) -> None:
+        self.load(_START)
+
+    def load(self, end: int | None = None) -> None:
+        """Catch up with what another process wrote, forgetting whatever lies past `end`."""
+        if end is not None:
+            self._header[_END] = end
+        self.position = self.failures = self._children = self._weight = 0
+        for line in self._lines():
+            self._count(line, _weigh(line))
+
+    def begin(self) -> None:
+        self._header[_HALTED] = 0
+        self._header[_BEGAN] = time.monotonic_ns()
+
+    def halt(self) -> int:
+        """Let no further item begin. Returns the `end` that leaves out whatever finishes from now on."""
+        self._header[_HALTED] = 1
+        return self._header[_END]
+
+    def running_for(self) -> float:
+        """Seconds since the current item began."""
+        return (time.monotonic_ns() - self._header[_BEGAN]) / 1e9
+
+    def full(self) -> bool:
+        return self._weight >= _ENOUGH or self._children >= wire.MAX_CHILDREN
+
+    def open(self) -> bool:
+        """Whether another item may begin."""
+        return not (self._header[_HALTED] or self.full())
+
+    def complete(self, output: str, children: list[wire.Child]) -> None:
+        line = output.encode()
+        if children:
+            line = b"%b%b\t%b" % (_PARENT, codec.encode(children).encode(), line)
+        weight = _weigh(line)
+        if self._weight + weight > _CEILING:
+            raise BadOutput(
+                f"with this item's output and children the batch is {self._weight + weight} bytes, "
+                f"and the limit is {_CEILING}: use a smaller batchSize"
+            )
+        self._append(line, weight)
+
+    def fail(self, ending: wire.Ending) -> None:
+        line = _FAILED + codec.encode(ending).encode()
+        self._append(line, _weigh(line))
+
+    def result(self, attempt_id: str, positions: int) -> wire.Result:
+        outputs = self._lines()
+        reached = len(outputs)
+        failures: list[wire.Failure] = []
+        children: list[wire.Child] = []
+        for position, line in enumerate(outputs if self.failures or self._children else ()):
+            if line.startswith(_FAILED):
+                failures.append(json.loads(line[1:]) | {"position": position})
+                outputs[position] = b"null"
+            elif line.startswith(_PARENT):
+                registered, _, outputs[position] = line[1:].partition(b"\t")
+                children += codec.decode(registered)
+        outputs += [b"null"] * (positions - reached)
+        return {
+            "id": attempt_id,
+            "outcome": "batch",
+            "started": reached > 0,
+            "output": f"[{b','.join(outputs).decode()}]",
+            "failures": failures,
+            "children": children,
+            "reached": reached,
+        }
+
+    def _lines(self) -> list[bytes]:
+        return self._memory[_START : self._header[_END]].split(b"\n")[:-1]
+
+    def _append(self, line: bytes, weight: int) -> None:
+        header = self._header
+        start = header[_END]
+        end = start + len(line) + 1
+        self._memory[start:end] = line + b"\n"
+        header[_BEGAN] = time.monotonic_ns()
+        header[_END] = end
+        self._count(line, weight)
+
+    def _count(self, line: bytes, weight: int) -> None:
+        self.position += 1
+        self._weight += weight
+        mark = line[:1]
+        if mark == _FAILED:
+            self.failures += 1
+        elif mark == _PARENT:
+            self._children += len(json.loads(line[1:].partition(b"\t")[0]))
+
+
+def _weigh(line: bytes) -> int:
+    """About what a line adds to the result's body, where JSON text is quoted once more."""
+    return len(line) + line.count(b'"') + line.count(b"\\") + 1
