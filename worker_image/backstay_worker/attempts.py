@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 from backstay_worker import codec, journal, linux, wire
 from backstay_worker.execution import result_of
@@ -56,10 +57,9 @@ class Slot:
                 prefix="attempt-", dir=self._scratch, ignore_cleanup_errors=True
             )
         self._log.switch(wire.log_prefix(given["name"], given["attempt"]))
+        message: Any = attempt.assignment, folder.name if folder else None
         try:
-            return await self._run(
-                attempt, server, marshal.dumps((attempt.assignment, folder.name if folder else None))
-            )
+            return await self._run(attempt, server, marshal.dumps(message))
         finally:
             self._log.switch()
             if folder:
@@ -120,7 +120,7 @@ class Slot:
         self, attempt: Attempt, process: Process, answer: asyncio.Task[bytes | None]
     ) -> wire.Outcome:
         """Wait for an answer or for trouble. Returns the outcome that applies if there is no answer."""
-        events: list[asyncio.Future[object]] = [answer, process.exited, attempt.halted]  # type: ignore[list-item]
+        events: list[asyncio.Future[Any]] = [answer, process.exited, attempt.halted]
         while not any(event.done() for event in events):
             if self._overdue(attempt):
                 return "timeout"
