@@ -23,6 +23,7 @@ CONTROL_FD = 3
 
 
 def main(app: str) -> None:
+    os.setsid()  # Signals meant for the supervisor's group, such as Ctrl-C, must not reach handlers.
     control = socket.socket(fileno=CONTROL_FD)
     control.set_inheritable(False)
     environ = dict(os.environ)

@@ -99,7 +99,6 @@ class ForkServer:
                     (os.POSIX_SPAWN_DUP2, log.fd, 2),
                     (os.POSIX_SPAWN_DUP2, theirs.fileno(), CONTROL_FD),
                 ],
-                setsid=True,
             )
         self._listener = asyncio.create_task(self._listen())
 
@@ -123,15 +122,20 @@ class ForkServer:
 
     async def close(self) -> None:
         if not self.ended:
-            signal_group(self.pid, signal.SIGKILL)
+            self._kill()
         await self._listener
+
+    def _kill(self) -> None:
+        if not signal_group(self.pid, signal.SIGKILL) and not self._exited.done():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self.pid, signal.SIGKILL)  # It has not made its group yet.
 
     async def _listen(self) -> None:
         reader, writer = await asyncio.open_unix_connection(sock=self._control, limit=wire.MAX_BODY)
         with contextlib.suppress(OSError):
             async for line in reader:
                 self._handle(line)
-        signal_group(self.pid, signal.SIGKILL)
+        self._kill()
         code = await self._exited
         writer.close()
         self.ended = True
