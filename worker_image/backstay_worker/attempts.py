@@ -6,7 +6,6 @@ import asyncio
 import marshal
 import os
 import signal
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -43,9 +42,9 @@ class Slot:
 
     def __init__(self, scratch: Path | None) -> None:
         self._scratch = scratch
-        self._log = Log()
         self._journal_fd = _shared_memory(journal.SIZE)
         self._journal = journal.Journal(self._journal_fd)
+        self._log = Log()
         self._process: Process | None = None
 
     async def run(self, attempt: Attempt, server: ForkServer) -> bytes:
@@ -150,8 +149,8 @@ def _crash(code: int | None, out_of_memory: bool) -> wire.Ending:
 
 
 def _shared_memory(size: int) -> int:
-    """A descriptor to map. On Linux it needs no writable file system."""
-    if sys.platform == "linux":
+    """A descriptor to map. A memfd needs no writable file system, but not every build of Python has it."""
+    if hasattr(os, "memfd_create"):
         fd = os.memfd_create("journal")
     else:
         with tempfile.TemporaryFile() as file:

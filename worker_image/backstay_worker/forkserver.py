@@ -26,7 +26,7 @@ def main(app: str) -> None:
     os.setsid()  # Signals meant for the supervisor's group, such as Ctrl-C, must not reach handlers.
     control = socket.socket(fileno=CONTROL_FD)
     control.set_inheritable(False)
-    environ = dict(os.environ)
+    environ = dict(os.environ)  # As it was before the app could change it.
     linux.die_with_parent()  # An import that hangs would not notice the supervisor's end.
     try:
         handlers = load_app(app)
