@@ -1,5 +1,5 @@
 # Build from the repository's root: docker build -f operator/Dockerfile -t backstay-operator:dev .
-# BASE is any glibc image with Python 3.11 or later.
+# BASE is any image with Python 3.11 or later, glibc and libstdc++.
 ARG BASE=python:3.13-slim
 
 FROM ${BASE} AS dependencies

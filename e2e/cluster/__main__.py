@@ -39,7 +39,7 @@ def up(head, wait):
     provider = available_provider()
     with exclusive(), source_tree(head) as source:
         provider.install()
-        remove(provider)
+        remove()
         STATE.mkdir()
         remember(provider)
         current = fingerprints(source)
@@ -64,7 +64,7 @@ def up(head, wait):
 @head_option
 @wait_option
 def reload(head, wait):
-    """Bring the images and the chart up to date. The operator restarts only if it changed."""
+    """Bring the images and the chart up to date. The operator restarts only if it or the chart changed."""
     with exclusive(), source_tree(head) as source:
         provider = current_provider()
         deployed = json.loads(DEPLOYED.read_text()) if DEPLOYED.exists() else {}
@@ -77,9 +77,9 @@ def reload(head, wait):
         load(provider, stale if deployed else [images.SHELL, *stale])
         if release.CHART in changed:
             install_chart(provider, source)
-        if images.OPERATOR in changed:
+        if images.OPERATOR in changed or release.CHART in changed:
             with Api(KUBECONFIG) as api:
-                Operator(api).roll(current[images.OPERATOR])
+                Operator(api).roll(f"{current[images.OPERATOR]}-{current[release.CHART]}")
         DEPLOYED.write_text(json.dumps(current))
         provider.replenish()
         write_env(provider)
@@ -92,7 +92,7 @@ def reload(head, wait):
 def down():
     """Remove the cluster. Downloaded tools and built images stay in the cache."""
     with exclusive():
-        remove(available_provider())
+        remove()
 
 
 @cluster.command("images")
@@ -130,7 +130,11 @@ def fingerprints(source):
     return images.fingerprints(source) | {release.CHART: images.fingerprint(source, [release.CHART])}
 
 
-def remove(provider):
+def remove():
+    try:
+        provider = current_provider()
+    except ClusterError:
+        provider = available_provider()
     provider.stop()
     if STATE.exists():
         shutil.rmtree(STATE)
@@ -152,7 +156,7 @@ def wait_for_operator():
     with Api(KUBECONFIG) as api:
         operator = Operator(api)
         try:
-            operator.wait_for_rollout()
+            operator.wait_for_rollout(impatient=True)
         except (TimeoutError, CrashError) as error:
             raise ClusterError(f"the operator did not start: {error}\n{operator.logs()[-8000:]}") from None
 

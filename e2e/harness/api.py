@@ -27,6 +27,17 @@ _VERSIONS = {
     for plural in plurals.split()
 }
 
+# A 429 means that nothing was done, so any call can be repeated. A new resource answers so at first.
+_WHEN_THROTTLED = urllib3.Retry(
+    total=10,
+    connect=False,
+    read=False,
+    other=0,
+    allowed_methods=None,
+    status_forcelist=[429],
+    raise_on_status=False,
+)
+
 
 def path(plural, namespace=None, name=None):
     """The path of a collection or an object. `jobs` are Backstay's."""
@@ -72,6 +83,7 @@ class Api:
             f"{path}?{urlencode(query)}",
             body=None if body is None else json.dumps(body),
             headers=self._headers | {"Content-Type": content_type},
+            retries=_WHEN_THROTTLED,
         )
         is_json = reply.headers.get("Content-Type") == "application/json"
         content = reply.json() if is_json else reply.data.decode(errors="replace")

@@ -38,18 +38,16 @@ class Operator:
     def wait_for_leader(self, timeout=90):
         return eventually(self.leader, "an operator pod to hold the Lease", timeout)
 
-    def wait_for_rollout(self, timeout=120):
-        """Wait until only current pods are left and one of them leads."""
+    def wait_for_rollout(self, timeout=120, impatient=False):
+        """Wait until only current pods are left and one leads. If `impatient`, give up at a crash loop."""
 
         def rolled_out():
             deployment = self._api.get(DEPLOYMENT)
             status = deployment["status"]
             if status.get("observedGeneration") != deployment["metadata"]["generation"]:
                 return None
-            revision = deployment["spec"]["template"]["metadata"].get("annotations", {}).get(REVISION)
-            for pod in self.pods():
-                if pod["metadata"].get("annotations", {}).get(REVISION) == revision and _crash_looping(pod):
-                    raise CrashError(f"{_name(pod)} keeps crashing")
+            if impatient:
+                self._raise_if_crashing(deployment["spec"]["template"])
             counts = {status.get(count) for count in ("replicas", "updatedReplicas", "readyReplicas")}
             return counts == {deployment["spec"]["replicas"]} and self.leader()
 
@@ -93,10 +91,10 @@ class Operator:
         self._api.patch(DEPLOYMENT, {"spec": {"template": {"metadata": {"annotations": annotations}}}})
 
     def logs(self, since=None):
-        """Every pod's log, crashed containers included, from the `time.time()` given."""
+        """Every pod's log, oldest first and crashed containers included, from the `time.time()` given."""
         window = {"sinceSeconds": int(time.time() - since) + 2} if since else {}
         parts = []
-        for pod in self.pods():
+        for pod in sorted(self.pods(), key=lambda pod: pod["metadata"]["creationTimestamp"]):
             restarted = any(status["restartCount"] for status in pod["status"].get("containerStatuses", []))
             for previous in ["true", "false"] if restarted else ["false"]:
                 try:
@@ -110,6 +108,11 @@ class Operator:
         """The leader's metrics, in Prometheus's text format."""
         return self._api.get(f"{PODS}/{_name(self.wait_for_leader())}:8080/proxy/metrics")
 
+    def _raise_if_crashing(self, template):
+        for pod in self.pods():
+            if _revision(pod) == _revision(template) and _crash_looping(pod):
+                raise CrashError(f"{_name(pod)} keeps crashing")
+
     def _scale(self, replicas):
         self._api.patch(f"{DEPLOYMENT}/scale", {"spec": {"replicas": replicas}})
 
@@ -120,6 +123,10 @@ class Operator:
 
 def _name(pod):
     return pod["metadata"]["name"]
+
+
+def _revision(pod):
+    return pod["metadata"].get("annotations", {}).get(REVISION)
 
 
 def _crash_looping(pod):

@@ -4,6 +4,7 @@ import json
 import shutil
 import tarfile
 import tempfile
+import zlib
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,7 +12,9 @@ from e2e.cluster.bare import config, tools
 from e2e.cluster.host import CACHE, run, say
 from e2e.cluster.images import SHELL
 
-PYTHON_BASE = f"backstay-python:{tools.SUITE}"
+_PYTHON_PACKAGES = "ca-certificates,libstdc++6,netbase,python3,python3-pip,python3-venv,tzdata"
+# The tag follows the packages, so that a cached base is never out of date.
+PYTHON_BASE = f"backstay-python:{tools.SUITE}-{zlib.crc32(_PYTHON_PACKAGES.encode()):x}"
 _TRUST_STORE = "/etc/ssl/certs/ca-certificates.crt"
 
 
@@ -72,7 +75,7 @@ def make_python_base():
         run(
             "mmdebstrap",
             "--variant=essential",
-            "--include=python3,python3-venv,python3-pip,ca-certificates",
+            f"--include={_PYTHON_PACKAGES}",
             f"--keyring={tools.KEYRING}",
             "--dpkgopt=force-unsafe-io",
             "--dpkgopt=path-exclude=/usr/share/doc/*",

@@ -137,6 +137,8 @@ _KUBELET = {
     "authorization": {"mode": "AlwaysAllow"},
     "containerRuntimeEndpoint": f"unix://{CONTAINERD_SOCKET}",
     "podLogsDir": f"{STATE}/pod-logs",
+    # Nothing answers there, so lookups fail at once. With no address, every pod would get a warning Event.
+    "clusterDNS": ["127.0.0.1"],
     "resolvConf": "",
     # The machine is not the kubelet's to manage.
     "cgroupDriver": "cgroupfs",
