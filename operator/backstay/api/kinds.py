@@ -1,0 +1,30 @@
+"""The kinds of object that Backstay reads and writes, and where the API keeps them."""
+
+from dataclasses import dataclass
+
+from backstay.api.names import API_VERSION
+
+
+@dataclass(frozen=True, slots=True)
+class Kind:
+    name: str
+    api_version: str
+    plural: str
+    short: str = ""
+
+
+JOB = Kind("Job", API_VERSION, "jobs", "bjob")
+WORKFLOW = Kind("Workflow", API_VERSION, "workflows", "bwf")
+WORKER = Kind("Worker", API_VERSION, "workers", "bworker")
+QUEUE = Kind("Queue", API_VERSION, "queues", "bqueue")
+TEMPLATE = Kind("WorkflowTemplate", API_VERSION, "workflowtemplates", "bwft")
+SCHEDULE = Kind("Schedule", API_VERSION, "schedules", "bsched")
+OWN = (WORKER, TEMPLATE, QUEUE, WORKFLOW, JOB, SCHEDULE)
+
+CONFIG_MAP = Kind("ConfigMap", "v1", "configmaps")
+SECRET = Kind("Secret", "v1", "secrets")
+CLAIM = Kind("PersistentVolumeClaim", "v1", "persistentvolumeclaims")
+EVENT = Kind("Event", "v1", "events")
+POD = Kind("Pod", "v1", "pods")
+
+BY_NAME = {kind.name: kind for kind in (*OWN, CONFIG_MAP, SECRET, CLAIM, EVENT, POD)}

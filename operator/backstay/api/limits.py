@@ -1,0 +1,33 @@
+"""Every limit that a user can meet. Sizes are in bytes."""
+
+from backstay_worker.codec import MAX_VALUE
+
+KIB = 1024
+MIB = 1024 * KIB
+
+STEPS = 5_000
+FINALLY_STEPS = 100
+WORKERS = 100
+JOB_DEPS = 100
+# Sub-flows, waited-for children and rescues each add one level.
+DEPTH = 16
+ATTEMPTS = 10_000
+ITEMS = 10_000_000
+BATCH_SIZE = 50_000
+DURATION_DAYS = 3_650
+
+# Args, an output, an item.
+VALUE = MAX_VALUE
+# What the kubelet keeps of a termination message. An output must be shorter to be known whole.
+SMALL_OUTPUT = 4 * KIB
+# The longest arg that is also an environment variable.
+ARG_VARIABLE = 32 * KIB
+# A task's args and its deps' outputs together, or one batch.
+INPUT = 8 * MIB
+# One stored value, such as a page of a fan-out's results.
+STORED = 32 * MIB
+
+# A Job keeps its last errors, each cut to these lengths in characters.
+ERRORS = 5
+MESSAGE = 1_000
+DETAIL = 4_000

@@ -1,0 +1,51 @@
+"""The labels, annotations and derived names that Backstay puts on objects."""
+
+import hashlib
+import re
+
+GROUP = "backstay.dev"
+VERSION = "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"
+
+# Labels.
+MANAGED_BY = "app.kubernetes.io/managed-by"
+MANAGER = "backstay"
+WORKFLOW = f"{GROUP}/workflow"  # The name of the outermost run that an object belongs to.
+RUN = f"{GROUP}/run"  # The UID of the Workflow whose step this Job is.
+STEP = f"{GROUP}/step"
+ROLE = f"{GROUP}/role"  # See `link.Role`. A Job or Workflow without it stands alone.
+WORKER = f"{GROUP}/worker"  # The worker whose settings were copied into this Job.
+JOB = f"{GROUP}/job"  # On a pod: its Job's name.
+POOL = f"{GROUP}/pool"
+SCHEDULE = f"{GROUP}/schedule"
+PRUNE = f"{GROUP}/prune"  # "true" on what the client, a Schedule or a handler created.
+VALUE = f"{GROUP}/value"  # "true" on the ConfigMaps and Secrets that hold Backstay's values.
+
+# Annotations.
+REQUEST = f"{GROUP}/request"  # A `request.Request` as JSON.
+TRACEPARENT = f"{GROUP}/traceparent"
+SCHEDULED_AT = f"{GROUP}/scheduled-at"  # The tick that a Schedule made this for.
+CREATOR = f"{GROUP}/creator"  # The UID of what would create this again, were it pruned too soon.
+# On a Workflow whose items are being uploaded: any text, changed as a heartbeat. The run does not
+# start while it is there, and is deleted if it stops changing.
+UPLOADING = f"{GROUP}/uploading"
+PAGES = f"{GROUP}/pages"  # A JSON list: how many items each uploaded page holds.
+
+UNDO_FINALIZER = f"{GROUP}/undo"  # Holds an unfinished Workflow until it is undone.
+RESULT_FINALIZER = f"{GROUP}/result"  # Holds a step's Job until its run has recorded it.
+
+
+def digest(*parts: object, length: int = 10) -> str:
+    text = "\0".join(map(str, parts))
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:length]
+
+
+def derive(readable: str, *identity: object) -> str:
+    """A valid name of at most 63 characters, which only `identity` makes unique."""
+    stem = re.sub(r"[^a-z0-9]+", "-", readable.lower())[:50].strip("-")
+    return f"{stem or 'x'}-{digest(*identity, length=12)}"
+
+
+def item_page(workflow: str, uid: str, number: int) -> str:
+    """The ConfigMap that holds one page of a run's uploaded items, as a JSON list."""
+    return derive(f"{workflow}-items-{number}", uid, "items", number)

@@ -1,0 +1,105 @@
+"""Users' values as exact JSON text.
+
+The API server rounds large integers and rewrites `1.0`, so a value that Backstay writes travels as
+text. Here bytes stay in their tagged form: only workers and the client turn them into `bytes`.
+"""
+
+import base64
+import json
+import re
+import secrets
+import zlib
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from backstay.api import limits
+
+_PACK_ABOVE = 2 * limits.KIB
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_MARK = secrets.token_hex(16)
+_MARKED = re.compile(f'"{_MARK}([^"]+)"')
+
+
+@dataclass(frozen=True, slots=True)
+class Number:
+    """A JSON number whose digits a float would change, such as `1.10` or `1e400`."""
+
+    text: str
+
+
+def _fraction(text: str) -> float | Number:
+    value = float(text)
+    return value if repr(value) == text else Number(text)
+
+
+def _constant(text: str) -> NoReturn:
+    raise ValueError(f"{text} is not a JSON value")
+
+
+def _mark(value: object) -> str:
+    if isinstance(value, Number):
+        return _MARK + value.text
+    raise TypeError(f"{type(value).__name__} is not a JSON value")
+
+
+_decoder = json.JSONDecoder(parse_float=_fraction, parse_constant=_constant)
+_encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_mark)
+
+
+def loads(text: str) -> Any:
+    """Parse JSON text so that `dumps` gives every number back. Raises ValueError."""
+    try:
+        return _decoder.decode(text)
+    except RecursionError:
+        raise ValueError("the value is nested too deeply") from None
+
+
+def dumps(value: Any) -> str:
+    text = _encoder.encode(value)
+    if _MARK in text:
+        text = _MARKED.sub(r"\1", text)
+    return text if text.isascii() else _SURROGATE.sub(lambda half: f"\\u{ord(half[0]):04x}", text)
+
+
+def deflate(text: str) -> bytes:
+    return zlib.compress(text.encode(), 3)
+
+
+def inflate(data: bytes) -> str:
+    """Raises ValueError for damaged data, and rather than grow past the largest stored value."""
+    stream = zlib.decompressobj()
+    try:
+        raw = stream.decompress(data, limits.STORED)
+    except zlib.error as error:
+        raise ValueError(f"the packed value is damaged: {error}") from None
+    if not stream.eof:
+        raise ValueError(f"the packed value is cut short, or larger than {limits.STORED} bytes")
+    return raw.decode()
+
+
+def pack(text: str) -> str:
+    """JSON text for a string field of a resource: itself when short, else `z` and its base64 zlib."""
+    return text if len(text) <= _PACK_ABOVE else "z" + base64.b64encode(deflate(text)).decode()
+
+
+def unpack(packed: str) -> str:
+    return inflate(base64.b64decode(packed[1:])) if packed.startswith("z") else packed
+
+
+def is_reference(stored: str) -> bool:
+    return stored.startswith(("configmap/", "secret/"))
+
+
+def is_secret(stored: str | None) -> bool:
+    return stored is not None and stored.startswith("secret/")
+
+
+def reference(name: str, *, secret: bool) -> str:
+    return f"{'secret' if secret else 'configmap'}/{name}"
+
+
+def clip(text: str, length: int, *, keep_end: bool = False) -> str:
+    """Text for a status: at most `length` characters, all of which the API accepts."""
+    if len(text) > length:
+        text = "…" + text[1 - length :] if keep_end else text[: length - 1] + "…"
+    return _SURROGATE.sub("\ufffd", text)

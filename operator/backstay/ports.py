@@ -1,0 +1,129 @@
+"""What Backstay needs of the world. `kube` provides it on a cluster, and `local` on one machine."""
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, Protocol
+
+from backstay.api.base import Object
+from backstay.api.kinds import Kind
+from backstay.engine.process import Launch, Process
+
+
+class StoreError(Exception):
+    pass
+
+
+class NotFound(StoreError):
+    pass
+
+
+class AlreadyExists(StoreError):
+    pass
+
+
+class Conflict(StoreError):
+    """The resourceVersion or UID that was given is no longer the object's."""
+
+
+class Unavailable(StoreError):
+    """A passing fault: 429, 5xx, a timeout or a lost connection. A write may have been applied."""
+
+
+class Refused(StoreError):
+    """The server said no, and nothing was written."""
+
+    def __init__(
+        self, cause: Literal["Quota", "Terminating", "Invalid", "Forbidden", "NoSuchKind"], message: str
+    ) -> None:
+        super().__init__(message)
+        self.cause = cause
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    """Every object in `namespace` (None for all) as of `version`. What it lacks was deleted by then."""
+
+    objects: Sequence[Object]
+    version: int
+    namespace: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    object: Object
+    deleted: bool = False
+
+
+class Store(Protocol):
+    """Versioned objects. What is returned has `kind` and `apiVersion`, and must not be modified.
+
+    A resourceVersion is the text of an integer that grows with every write of a kind. Each call is one
+    try: callers decide what to repeat. `selector` is a label selector as kubectl's `-l` takes it.
+    """
+
+    async def get(self, kind: Kind, namespace: str, name: str) -> Object | None: ...
+
+    async def list(self, kind: Kind, namespace: str | None, selector: str = "") -> Listing: ...
+
+    async def create(self, body: Object) -> Object:
+        """Honours `generateName`, and drops `status`. Raises AlreadyExists."""
+
+    async def patch(self, kind: Kind, namespace: str, name: str, patch: Object) -> Object:
+        """A JSON merge patch of all but the status. `metadata.resourceVersion` makes it conditional."""
+
+    async def write_status(self, current: Object, status: Object) -> Object:
+        """Replace the whole status, if `current` is still the newest version. Raises Conflict, NotFound."""
+
+    async def delete(self, kind: Kind, namespace: str, name: str, uid: str | None = None) -> None:
+        """Delete it, and then what it owns. Does nothing if it is gone, or its UID is another."""
+
+    def watch(
+        self, kind: Kind, namespace: str | None, selector: str = "", name: str | None = None
+    ) -> AsyncIterator[Listing | Change]:
+        """A Listing, then changes, for ever; after a gap, another Listing.
+
+        It rides out passing faults, and raises Refused. Changes may repeat or come late.
+        """
+
+
+class Launcher(Protocol):
+    """Runs processes: pods on a cluster."""
+
+    def watch(self) -> AsyncIterator[Sequence[Process]]:
+        """First every process that exists, even if none; then those that change, for ever.
+
+        A process never goes back to an earlier state, and its last report has `gone` set.
+        """
+
+    async def start(self, launch: Launch) -> Process:
+        """Safe to repeat: a process of that name and tag is adopted. Raises Refused, Unavailable."""
+
+    async def stop(self, namespace: str, name: str) -> None:
+        """Ask it to end, and then remove it. Never by force while it may still be running."""
+
+    async def find(self, namespace: str, name: str) -> Process | None:
+        """Its state now, not from a cache."""
+
+    async def log_tail(self, namespace: str, name: str) -> str:
+        """The last few KiB that it printed, or nothing if they cannot be read."""
+
+    async def identify(self, token: str) -> tuple[str, str] | None:
+        """The namespace and name of the process that this token was issued to, if we started it."""
+
+
+class Logs(Protocol):
+    def read(self, namespace: str, pod: str, *, follow: bool = False) -> AsyncIterator[str]:
+        """The lines that a process has printed, without their ends. Raises NotFound."""
+
+
+class Timer(Protocol):
+    def cancel(self) -> None: ...
+
+
+class Clock(Protocol):
+    def now(self) -> datetime:
+        """In UTC."""
+
+    def call_at(self, when: datetime, callback: Callable[[], None]) -> Timer:
+        """Call back on the event loop, once `now()` is no earlier than `when`."""
