@@ -19,6 +19,7 @@ JOB = f"{GROUP}/job"  # On a pod: its Job's name.
 POOL = f"{GROUP}/pool"
 SCHEDULE = f"{GROUP}/schedule"
 PRUNE = f"{GROUP}/prune"  # "true" on what the client, a Schedule or a handler created.
+CLIENT = f"{GROUP}/client"  # Which client created it, so that the client can watch only its own.
 VALUE = f"{GROUP}/value"  # "true" on the ConfigMaps and Secrets that hold Backstay's values.
 
 # Annotations.

@@ -1,0 +1,105 @@
+"""The public clients, which choose their ports: a cluster, or this machine."""
+
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from backstay.api import manifest
+from backstay.api.base import Object, Resource
+from backstay.client import asynchronous, blocking, bodies
+from backstay.client.connection import Connection
+from backstay.client.driver import Driver
+from backstay.client.session import Source
+
+Manifest = str | Path | Resource | Object
+
+
+def _cluster(connection: Source | None, namespace: str | None, context: str | None) -> Source:
+    if connection is None:
+        from backstay.kube.connect import connect
+
+        return connect(context=context, namespace=namespace)
+    if isinstance(connection, str):
+        raise TypeError(f"the first argument is a Connection: write namespace={connection!r}")
+    if namespace or context:
+        raise TypeError("a connection has its own namespace and context: give one or the other")
+    return connection
+
+
+@asynccontextmanager
+async def _machine(
+    manifests: Iterable[Manifest],
+    folder: str | Path | None,
+    env: Mapping[str, str] | None,
+    on_log: Callable[..., Any] | None,
+) -> AsyncIterator[Connection]:
+    from backstay.local.machine import machine
+
+    documents: list[Resource | Object] = []
+    for each in manifests:
+        if isinstance(each, str | Path):
+            folder = folder or Path(each).parent
+            documents += [document.body for document in manifest.load(Path(each).read_bytes(), str(each))]
+        else:
+            documents.append(each)
+    bodies.applied(documents, None, None)
+    async with machine(folder=Path(folder or ".").resolve(), env=dict(env or {}), on_log=on_log) as connection:
+        async with asynchronous.AsyncClient(connection) as client:
+            await client.apply(map(bodies.without_namespace, documents))
+        yield connection
+
+
+class AsyncClient(asynchronous.AsyncClient):
+    """Backstay from asyncio, with a pod's own credentials or a kubeconfig. Use it in `async with`."""
+
+    def __init__(
+        self,
+        connection: Source | None = None,
+        *,
+        namespace: str | None = None,
+        context: str | None = None,
+        patience: float = 30,
+    ) -> None:
+        super().__init__(_cluster(connection, namespace, context), patience=patience)
+
+    @classmethod
+    def local(
+        cls,
+        *manifests: Manifest,
+        folder: str | Path | None = None,
+        env: Mapping[str, str] | None = None,
+        on_log: Callable[..., Any] | None = None,
+    ) -> Self:
+        """See `Client.local`."""
+        return cls(_machine(manifests, folder, env, on_log))
+
+
+class Client(blocking.Client):
+    """Backstay from any thread, with a pod's own credentials or a kubeconfig. Use it in `with`."""
+
+    def __init__(
+        self,
+        connection: Source | None = None,
+        *,
+        namespace: str | None = None,
+        context: str | None = None,
+        patience: float = 30,
+        driver: Driver | None = None,
+    ) -> None:
+        super().__init__(_cluster(connection, namespace, context), patience=patience, driver=driver)
+
+    @classmethod
+    def local(
+        cls,
+        *manifests: Manifest,
+        folder: str | Path | None = None,
+        env: Mapping[str, str] | None = None,
+        on_log: Callable[..., Any] | None = None,
+    ) -> Self:
+        """A client on an operator in this process, whose state ends with it.
+
+        The manifests, which are files, models or dicts, are applied first. Apps are imported from `folder`:
+        by default the first file's, or the working directory. `env` is added to each attempt's environment.
+        """
+        return cls(_machine(manifests, folder, env, on_log))
