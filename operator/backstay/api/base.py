@@ -8,6 +8,7 @@ from pydantic import (
     AfterValidator,
     AwareDatetime,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     PlainSerializer,
@@ -68,6 +69,17 @@ def format_time(value: datetime) -> str:
     return value.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
+_RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)", re.ASCII)
+
+
+def _read_time(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    if not _RFC_3339.fullmatch(value):
+        raise ValueError(f"{value!r:.60} is not a time: write it with its zone, as in 2030-01-31T09:00:00Z")
+    return datetime.fromisoformat(value)
+
+
 def _positive(value: timedelta) -> timedelta:
     if value < timedelta(milliseconds=1):
         raise ValueError("must be at least 1ms; leave the field out for the default")
@@ -83,6 +95,7 @@ Duration = Annotated[
 PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
 Time = Annotated[
     AwareDatetime,
+    BeforeValidator(_read_time),
     PlainSerializer(format_time, when_used="json"),
     WithJsonSchema({"type": "string", "format": "date-time"}),
 ]

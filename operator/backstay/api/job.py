@@ -1,9 +1,9 @@
 """The Job: one unit of work and its attempts."""
 
 from enum import StrEnum
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from backstay.api import limits
 from backstay.api.base import Duration, Key, Model, ObjectName, Resource, Stored, Time
@@ -104,7 +104,7 @@ class Wait(Model):
 class JobStatus(Progress):
     """Where the Job is, and why."""
 
-    phase: JobPhase | None = None
+    phase: Annotated[JobPhase, BeforeValidator(JobPhase)] | None = None
     """Scheduled, Available, Executing, Retryable, Awaiting, Completed, Discarded or Cancelled."""
     attempts: int = 0
     """Attempts spent, with the one that is executing. Snoozes and interruptions spend none."""

@@ -1,8 +1,8 @@
 """The ledger, a run's durable record of its steps, and the pages that hold a fan-out's results."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from backstay.api import names
 from backstay.api.base import Model, Object, Time
@@ -102,7 +102,7 @@ class Chunk(Model):
     round: int = 0
     indexes: list[int]
     outputs: list[Any]
-    faults: dict[int, Fault] = Field(default_factory=dict)
+    faults: dict[Annotated[int, BeforeValidator(int)], Fault] = Field(default_factory=dict)
     items: list[Any] | None = None
     """The items themselves, kept where an undo will need them."""
     undoable: list[str] | None = None

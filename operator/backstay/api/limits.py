@@ -16,6 +16,11 @@ ITEMS = 10_000_000
 BATCH_SIZE = 50_000
 DURATION_DAYS = 3_650
 
+# One expression: its characters, the turns of all its macros, and the bytes that it may handle.
+EXPRESSION = 4_096
+EXPRESSION_LOOPS = 10_000
+EXPRESSION_COST = 128 * MIB
+
 # Args, an output, an item.
 VALUE = MAX_VALUE
 # What the kubelet keeps of a termination message. An output must be shorter to be known whole.

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from backstay.api import limits
 from backstay.api.base import (
@@ -161,7 +161,7 @@ class WorkflowSpec(TemplateSpec):
 class WorkflowStatus(Progress):
     """Where the run is, and why."""
 
-    phase: WorkflowPhase | None = None
+    phase: Annotated[WorkflowPhase, BeforeValidator(WorkflowPhase)] | None = None
     """Pending, Running, Held, Compensating, Completed, Failed, Cancelled, Compensated or
     CompensationFailed."""
     progress: str | None = None

@@ -1,0 +1,138 @@
+"""Runs CEL on the values that an expression reads, and on no others."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
+from functools import cache, lru_cache
+from typing import Any
+
+from backstay.api import limits, values
+from backstay.api.base import format_duration, format_time
+from backstay.api.expressions import paths
+from backstay.api.expressions.syntax import ROOTS, ExpressionError, Reference
+from backstay.api.problems import Path, describe, format_path
+from backstay_worker import codec
+
+_UNFIT_TEXT = re.compile("[\0\ud800-\udfff]")
+_STATUS = re.compile(r"^[A-Z_]+: (ERROR: <input>:\d+:\d+: )?| \(in container ''\)| \[[A-Z_]+\]$")
+
+
+@cache
+def _environment() -> Any:
+    # The library is large, and a run whose expressions are all plain paths never loads it.
+    from cel_expr_python import cel
+    from cel_expr_python.ext import ext_math, ext_optional, ext_strings
+
+    return cel.NewEnv(
+        variables=dict.fromkeys(ROOTS, cel.Type.DYN),
+        extensions=[ext_strings.ExtStrings(), ext_math.ExtMath(), ext_optional.ExtOptional()],
+    )
+
+
+@lru_cache(maxsize=1024)
+def build(source: str) -> Any:
+    if _UNFIT_TEXT.search(source):
+        raise ExpressionError("it holds a NUL or half a surrogate pair")
+    try:
+        return _environment().compile(source)
+    except RuntimeError as error:
+        raise ExpressionError(_reword(str(error))) from None
+
+
+def evaluate(source: str, references: Sequence[Reference], scope: Mapping[str, Any]) -> Any:
+    try:
+        data = _select(scope, references, ())
+    except RecursionError:
+        raise ExpressionError("a value that it reads is nested too deeply") from None
+    try:
+        result = build(source).eval(data=data)
+        value = result.plain_value()
+    except (RuntimeError, ValueError, TypeError, OverflowError) as error:
+        raise ExpressionError(_reword(str(error))) from None
+    if result.type().name() == "ERROR":
+        _explain_absence(value, references, scope)
+        raise ExpressionError(_reword(value))
+    return _from_cel(value)
+
+
+def _reword(message: str) -> str:
+    if "Iteration budget" in message:
+        return f"it loops more than {limits.EXPRESSION_LOOPS} times: do this work in a step"
+    if "Unimplemented type" in message:
+        return "its result is not a JSON value: end an optional with .orValue(...)"
+    message = values.clip(_STATUS.sub("", message.partition("\n")[0]), 300)
+    if "overload" in message and "double" in message and "int" in message:
+        return f"{message}: convert one side with double() or int()"
+    return message
+
+
+def _explain_absence(message: str, references: Sequence[Reference], scope: Mapping[str, Any]) -> None:
+    """Where CEL stumbled on a literal path, raise the error that says where and offers a cure."""
+    for reference in references:
+        if not reference.presence and any(f'"{part}"' in message for part in reference.path):
+            paths.follow(scope, reference.path)
+
+
+def _select(value: Any, references: Sequence[Reference], path: Path) -> Any:
+    """As much of `value`, which lies at `path`, as the references read."""
+    depth = len(path)
+    below: dict[str | int, list[Reference]] = {}
+    for reference in references:
+        if len(reference.path) > depth:
+            below.setdefault(reference.path[depth], []).append(reference)
+        elif not reference.presence:
+            return _to_cel(value, path)
+    if not isinstance(value, Mapping | list):
+        return _to_cel(value, path) if below else True
+    kept: dict[Any, Any] = {
+        part: _select(value[part], readers, (*path, part))
+        for part, readers in below.items()
+        if paths.holds(value, part)
+    }
+    if isinstance(value, Mapping):
+        return kept
+    length = max(kept) + 1 if kept and len(kept) == len(below) else len(value)
+    return [kept.get(index) for index in range(length)]
+
+
+def _to_cel(value: Any, path: Path) -> Any:
+    if isinstance(value, str):
+        if _UNFIT_TEXT.search(value):
+            raise _unfit(path, "a string with a NUL or half a surrogate pair")
+    elif isinstance(value, int):
+        if not -(2**63) <= value < 2**64:
+            raise _unfit(path, "an integer of more than 64 bits")
+    elif isinstance(value, values.Number):
+        if not math.isfinite(value := float(value.text)):
+            raise _unfit(path, "a number too large for a double")
+    elif isinstance(value, list):
+        return [_to_cel(entry, path) for entry in value]
+    elif isinstance(value, Mapping):
+        return {_to_cel(key, path): _to_cel(entry, path) for key, entry in value.items()}
+    return value
+
+
+def _unfit(path: Path, what: str) -> ExpressionError:
+    return ExpressionError(
+        f"{format_path(path)} holds {what}, which CEL would change: pass it on by a plain path instead"
+    )
+
+
+def _from_cel(value: Any) -> Any:
+    if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    if isinstance(value, list):
+        return [_from_cel(entry) for entry in value]
+    if isinstance(value, dict):
+        if not all(isinstance(key, str) for key in value):
+            raise ExpressionError("its result has a key that is not a string: convert it with string()")
+        # CEL's maps have no order, and the same inputs must give the same text.
+        return {key: _from_cel(value[key]) for key in sorted(value)}
+    if isinstance(value, bytes | bytearray):
+        return values.loads(codec.encode(value))
+    if isinstance(value, datetime):
+        return format_time(value)
+    if isinstance(value, timedelta) and value >= timedelta():
+        return format_duration(value)
+    raise ExpressionError(f"its result holds {describe(value)}, which is not a JSON value")

@@ -1,0 +1,165 @@
+"""A JSON value with expressions in its strings."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+from backstay.api import limits, values
+from backstay.api.expressions import paths, program, syntax
+from backstay.api.expressions.syntax import ExpressionError, Reference
+from backstay.api.problems import Invalid, Path, Problem
+
+_OPENING = re.compile(r"\$?\$\{")
+# Up to this many plain paths pass on what they find unmeasured, since it was within limits when stored.
+_UNMEASURED = 8
+
+
+@dataclass(frozen=True, slots=True)
+class _Expression:
+    source: str
+    references: tuple[Reference, ...]
+    plain: bool
+
+    def evaluate(self, scope: Mapping[str, Any]) -> Any:
+        try:
+            if self.plain:
+                return paths.follow(scope, self.references[0].path)
+            return program.evaluate(self.source, self.references, scope)
+        except ExpressionError as error:
+            raise _about(self.source, error) from None
+
+
+@dataclass(slots=True)
+class _Rendering:
+    scope: Mapping[str, Any]
+    measure_paths: bool
+    size: int = 0
+
+    def value(self, expression: _Expression) -> Any:
+        value = expression.evaluate(self.scope)
+        if self.measure_paths or not expression.plain:
+            self._spell(expression, value)
+        return value
+
+    def text(self, expression: _Expression) -> str:
+        return self._spell(expression, expression.evaluate(self.scope))
+
+    def _spell(self, expression: _Expression, value: Any) -> str:
+        text = value if isinstance(value, str) else values.dumps(value)
+        self.size += len(text)
+        if self.size > limits.INPUT:
+            raise _about(expression.source, f"the result is larger than the limit of {limits.INPUT} bytes")
+        return text
+
+
+_Part = Callable[[_Rendering], Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Template:
+    roots: frozenset[str]
+    """Which of args, item, workflow and steps it reads."""
+    steps: frozenset[str]
+    """Every step that it names."""
+    outputs: frozenset[str]
+    """The steps whose output it reads."""
+    constant: bool
+    """Whether it holds no expression."""
+    _part: _Part = field(repr=False)
+    _count: int = field(repr=False)
+
+    def render(self, scope: Mapping[str, Any]) -> Any:
+        """The value, which may share parts with `scope` and with the original. Raises ExpressionError."""
+        return self._part(_Rendering(scope, measure_paths=self._count > _UNMEASURED))
+
+
+def compile(value: Any, path: Path = ()) -> Template:
+    """Raises Invalid, with a problem under `path` for each string that holds a bad expression."""
+    found: list[_Expression] = []
+    problems: list[Problem] = []
+    try:
+        part = _compile(value, path, found, problems)
+    except RecursionError:
+        raise Invalid([Problem(path, "the value is nested too deeply")]) from None
+    if problems:
+        raise Invalid(problems)
+    read = {reference.path[:3] for expression in found for reference in expression.references}
+    steps = [place for place in read if place[0] == "steps"]
+    return Template(
+        roots=frozenset(str(place[0]) for place in read),
+        steps=frozenset(str(place[1]) for place in steps),
+        outputs=frozenset(str(place[1]) for place in steps if place[2:] != ("phase",)),
+        constant=not found,
+        _part=part or (lambda _: value),
+        _count=len(found),
+    )
+
+
+def _compile(value: Any, path: Path, found: list[_Expression], problems: list[Problem]) -> _Part | None:
+    """What renders `value`, or None if it stands as it is."""
+    if isinstance(value, str) and "${" in value:
+        try:
+            pieces = _split(value) if len(value) > 256 else _split_short(value)
+        except ExpressionError as error:
+            problems.append(Problem(path, str(error)))
+            return None
+        found.extend(piece for piece in pieces if isinstance(piece, _Expression))
+        if len(pieces) == 1 and isinstance(only := pieces[0], _Expression):
+            return lambda rendering: rendering.value(only)
+        return lambda rendering: "".join(p if isinstance(p, str) else rendering.text(p) for p in pieces)
+    if not isinstance(value, dict | list):
+        return None
+    entries = value.items() if isinstance(value, dict) else enumerate(value)
+    parts = [
+        (key, part) for key, entry in entries if (part := _compile(entry, (*path, key), found, problems))
+    ]
+
+    def fill(rendering: _Rendering) -> Any:
+        filled = value.copy()
+        for key, part in parts:
+            filled[key] = part(rendering)
+        return filled
+
+    return fill if parts else None
+
+
+def _split(text: str) -> tuple[str | _Expression, ...]:
+    pieces: list[str | _Expression] = []
+    at = 0
+    while opening := _OPENING.search(text, at):
+        pieces.append(text[at : opening.start()])
+        at = opening.end()
+        if opening[0] == "$${":
+            pieces.append("${")
+            continue
+        try:
+            end = syntax.scan(text, at)[1]
+        except ExpressionError as error:
+            raise ExpressionError(f"{values.clip(text[opening.start() : at + 80], 80)}: {error}") from None
+        pieces.append(_expression(text[at:end]))
+        at = end + 1
+    return tuple(piece for piece in (*pieces, text[at:]) if piece)
+
+
+_split_short = lru_cache(maxsize=8192)(_split)
+
+
+def _expression(source: str) -> _Expression:
+    try:
+        if not source.strip():
+            raise ExpressionError("it is empty: write $${ for a literal ${")
+        path = syntax.plain_path(source.strip())
+        references = (Reference(path),) if path else tuple(syntax.references(syntax.scan(source + "}")[0]))
+        for reference in references:
+            syntax.check(reference.path)
+        if not path:
+            program.build(source)
+    except ExpressionError as error:
+        raise _about(source, error) from None
+    return _Expression(source, references, plain=path is not None)
+
+
+def _about(source: str, cause: object) -> ExpressionError:
+    return ExpressionError(f"${{{values.clip(' '.join(source.split()), 120)}}}: {cause}")
