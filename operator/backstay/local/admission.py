@@ -35,6 +35,8 @@ def admit(body: Object, previous: Object | None = None) -> Object:
     """The object as it would be stored. Raises Refused."""
     body = {**body, "metadata": {key: value for key, value in body["metadata"].items() if value}}
     _check_metadata(body)
+    if body["kind"] in _DATA_KINDS:
+        _check_data(body)
     if body["kind"] == kinds.SECRET.name and "stringData" in body:
         plain = body.pop("stringData") or {}
         encoded = {key: base64.b64encode(text.encode()).decode() for key, text in plain.items()}
@@ -90,12 +92,23 @@ def _check_change(body: Object, previous: Object) -> None:
         refuse(body, "metadata.finalizers: none can be added while the object is being deleted")
 
 
+def _check_data(body: Object) -> None:
+    for field in ("data", "binaryData", "stringData"):
+        data = body.get(field) or {}
+        if not isinstance(data, dict) or not all(isinstance(text, str) for text in data.values()):
+            refuse(body, f"{field}: it must map keys to strings, so put numbers in quotes")
+    if body["kind"] == kinds.SECRET.name:
+        for key, text in (body.get("data") or {}).items():
+            try:
+                base64.b64decode(text.replace("\n", ""), validate=True)
+            except ValueError:
+                refuse(body, f"data[{key}]: it is not base64: put plain text in stringData")
+
+
 def _data_size(body: Object) -> int:
     secret = body["kind"] == kinds.SECRET.name
     plain = {} if secret else body.get("data") or {}
     encoded = body.get("data" if secret else "binaryData") or {}
-    if not all(isinstance(text, str) for text in (*plain.values(), *encoded.values())):
-        refuse(body, "data: every value must be a string, so put numbers in quotes")
     return sum(len(text.encode(errors="replace")) for text in plain.values()) + sum(
         len(text.rstrip("=")) * 3 // 4 for text in encoded.values()
     )

@@ -8,7 +8,7 @@ import asyncio
 import random
 import uuid
 from collections import defaultdict, deque
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Callable, Iterable
 from dataclasses import dataclass, field
 
 from backstay.api import kinds, names, selector
@@ -76,6 +76,11 @@ class MemoryStore:
         self._by_uid: dict[str, Object] = {}
         self._sizes: dict[str, int] = {}
         self._owned: dict[str, dict[str, None]] = {}
+        self._on_removal: list[Callable[[Object], None]] = []
+
+    def on_removal(self, callback: Callable[[Object], None]) -> None:
+        """Carry the cascade on to what is not in the store, such as processes."""
+        self._on_removal.append(callback)
 
     async def get(self, kind: Kind, namespace: str, name: str) -> Object | None:
         return self._objects[kind.name].get((namespace, name))
@@ -196,6 +201,9 @@ class MemoryStore:
             self._owned.setdefault(owner, {})[uid] = None
         for watcher in self._watchers[body["kind"]]:
             watcher.tell(before, body, deleted)
+        if deleted:
+            for callback in self._on_removal:
+                callback(body)
         return body
 
     def _delete(self, body: Object) -> Iterable[str]:

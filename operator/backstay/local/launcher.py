@@ -1,0 +1,244 @@
+"""The Launcher and the Logs on one machine, where a process stands in for a pod."""
+
+import asyncio
+import logging
+import secrets
+import signal
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
+from contextlib import ExitStack, aclosing
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Self
+
+from backstay.api import kinds
+from backstay.api.base import Object
+from backstay.api.status import Reason
+from backstay.engine.process import Launch, Process
+from backstay.local import environment, program
+from backstay.local.environment import Misconfigured, Missing
+from backstay.local.host import Group, Host
+from backstay.local.log import Log
+from backstay.local.store import MemoryStore
+from backstay.ports import Clock, NotFound, Unavailable
+
+# Seconds between SIGTERM and SIGKILL for what still runs when the launcher closes.
+_CLOSING_GRACE = 2.0
+
+logger = logging.getLogger(__name__)
+
+Key = tuple[str, str]
+
+
+@dataclass(eq=False, slots=True)
+class Pod:
+    """A launch, from its start until it is removed."""
+
+    launch: Launch
+    process: Process
+    log: Log
+    task: asyncio.Task[None] = field(init=False)
+    group: Group | None = None
+    killer: asyncio.TimerHandle | None = None
+
+
+class LocalLauncher:
+    """Use it with `async with`. Set `gateway` to the gateway's URL before any handler is launched.
+
+    `folders` are where apps are imported from, and `env` is added to every process's environment.
+    """
+
+    def __init__(
+        self,
+        store: MemoryStore,
+        clock: Clock,
+        *,
+        folders: Sequence[Path] = (),
+        env: Mapping[str, str] | None = None,
+        on_log: Callable[[str, str], None] | None = None,
+    ) -> None:
+        self.gateway = ""
+        self._store, self._clock = store, clock
+        self._folders, self._env, self._on_log = folders, dict(env or {}), on_log
+        self._host = Host()
+        self._pods: dict[Key, Pod] = {}
+        self._by_owner: dict[str, set[Key]] = {}
+        self._tokens: dict[str, Key] = {}
+        self._workspaces: dict[Key, TemporaryDirectory[str]] = {}
+        self._watchers: list[asyncio.Queue[Process]] = []
+        self._closed = False
+
+    async def __aenter__(self) -> Self:
+        self._store.on_removal(self._removed)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._closed = True
+        running = [pod for pod in self._pods.values() if not pod.task.done()]
+        try:
+            for pod in running:
+                self._terminate(pod, _CLOSING_GRACE)
+            await asyncio.gather(*(pod.task for pod in running), return_exceptions=True)
+        finally:
+            while self._workspaces:
+                self._workspaces.popitem()[1].cleanup()
+            self._host.close()
+
+    async def watch(self) -> AsyncGenerator[Sequence[Process], None]:
+        changes: asyncio.Queue[Process] = asyncio.Queue()
+        self._watchers.append(changes)
+        try:
+            yield [pod.process for pod in self._pods.values()]
+            while True:
+                yield [await changes.get(), *(changes.get_nowait() for _ in range(changes.qsize()))]
+        finally:
+            self._watchers.remove(changes)
+
+    async def start(self, launch: Launch) -> Process:
+        key = launch.namespace, launch.name
+        if self._closed:
+            raise Unavailable("the local run is ending")
+        if pod := self._pods.get(key):
+            if pod.launch.tag != launch.tag:
+                raise Unavailable(f"the name {launch.name} is taken by another process")
+            return pod.process
+        process = Process(*key, launch.tag, "Pending", self._clock.now())
+        pod = self._pods[key] = Pod(launch, process, Log(self._on_log and partial(self._on_log, launch.name)))
+        if launch.owner:
+            self._by_owner.setdefault(launch.owner.uid, set()).add(key)
+        pod.task = asyncio.create_task(self._run(pod), name=f"process {launch.name}")
+        pod.task.add_done_callback(lambda _: self._ended(pod))
+        self._update(pod)
+        return process
+
+    async def stop(self, namespace: str, name: str) -> None:
+        if pod := self._pods.get((namespace, name)):
+            self._delete(pod)
+
+    async def find(self, namespace: str, name: str) -> Process | None:
+        pod = self._pods.get((namespace, name))
+        return pod.process if pod else None
+
+    async def log_tail(self, namespace: str, name: str) -> str:
+        pod = self._pods.get((namespace, name))
+        return pod.log.tail() if pod else ""
+
+    async def identify(self, token: str) -> Key | None:
+        return self._tokens.get(token)
+
+    async def read(self, namespace: str, pod: str, *, follow: bool = False) -> AsyncIterator[str]:
+        if (namespace, pod) not in self._pods:
+            raise NotFound(f'the process "{pod}" is gone, and its log with it')
+        async for line in self._pods[namespace, pod].log.read(follow=follow):
+            yield line
+
+    async def _run(self, pod: Pod) -> None:
+        """Run it to its end, and record its exit code. Raises Misconfigured."""
+        launch = pod.launch
+        with ExitStack() as stack:
+            files = program.Program(launch, Path(stack.enter_context(self._host.folder())))
+            if program.is_runner(launch):
+                self._tokens[token := secrets.token_urlsafe(32)] = launch.namespace, launch.name
+                stack.callback(self._tokens.pop, token)
+                variables = await self._variables(pod, files.prepare_runner(self.gateway, token))
+            else:
+                variables = await self._variables(pod, files.prepare_command())
+            command = files.command(variables)
+            env = files.environment({**environment.inherited(), **self._env, **variables}, self._folders)
+            try:
+                pod.group = stack.enter_context(self._host.spawn(command, env, files.home, pod.log))
+            except FileNotFoundError:
+                raise Misconfigured(
+                    f"the program {command[0]!r} was not found: without a cluster the image is ignored, "
+                    "so install it on this machine, and name it by an absolute path or put it on PATH"
+                ) from None
+            except (OSError, ValueError) as error:
+                raise Misconfigured(f"the program {command[0]!r} cannot be started: {error}") from None
+            self._started(pod)
+            self._exited(pod, await pod.group.wait(), *files.output())
+
+    async def _variables(self, pod: Pod, own: Mapping[str, str]) -> dict[str, str]:
+        """The container's variables. As a pod does, it stays Pending until they can all be read."""
+        launch = pod.launch
+        if launch.workspace:
+            claim = launch.namespace, launch.workspace
+            if claim not in self._workspaces:
+                self._workspaces[claim] = self._host.folder()
+            own = {**own, "BACKSTAY_WORKSPACE": self._workspaces[claim].name}
+        while True:
+            try:
+                return await environment.resolve(self._store, launch, own)
+            except Missing as missing:
+                self._update(pod, reason=Reason.POD_MISCONFIGURED, message=str(missing))
+                async with aclosing(
+                    self._store.watch(missing.kind, launch.namespace, "", missing.name)
+                ) as seen:
+                    await anext(seen)
+                    await anext(seen)
+
+    def _started(self, pod: Pod) -> None:
+        self._update(pod, state="Running", started_at=self._clock.now(), reason=None, message="")
+
+    def _exited(self, pod: Pod, code: int, output: bytes = b"", cut_at: int | None = None) -> None:
+        pod.log.close()
+        self._update(pod, state="Ended", exit_code=code, output=output, output_cut_at=cut_at)
+
+    def _ended(self, pod: Pod) -> None:
+        pod.group = None
+        if pod.killer:
+            pod.killer.cancel()
+        error = None if pod.task.cancelled() else pod.task.exception()
+        if error and not isinstance(error, Misconfigured | OSError):
+            logger.error("cannot run %s", pod.launch.name, exc_info=error)
+        if pod.process.alive:
+            pod.log.close()
+            reason = Reason.POD_MISCONFIGURED if error else None
+            self._update(pod, state="Ended", reason=reason, message=str(error or ""))
+        if pod.process.deleted_by:
+            self._remove(pod)
+
+    def _delete(self, pod: Pod) -> None:
+        if pod.process.deleted_by:
+            return
+        seconds = program.grace(pod.launch)
+        self._update(pod, deleted_by=self._clock.now() + timedelta(seconds=seconds))
+        if pod.task.done() and not pod.process.alive:
+            self._remove(pod)
+        else:
+            self._terminate(pod, seconds)
+
+    def _terminate(self, pod: Pod, grace: float) -> None:
+        if pod.group is None:
+            pod.task.cancel()
+            return
+        if pod.killer:
+            pod.killer.cancel()
+        pod.group.signal(signal.SIGTERM)
+        pod.killer = asyncio.get_running_loop().call_later(grace, pod.group.signal, signal.SIGKILL)
+
+    def _remove(self, pod: Pod) -> None:
+        key, owner = (pod.launch.namespace, pod.launch.name), pod.launch.owner
+        if pod.process.gone:
+            return
+        del self._pods[key]
+        if owner:
+            self._by_owner[owner.uid].remove(key)
+            if not self._by_owner[owner.uid]:
+                del self._by_owner[owner.uid]
+        self._update(pod, gone=True)
+
+    def _update(self, pod: Pod, **changes: Any) -> None:
+        pod.process = replace(pod.process, **changes)
+        for watcher in self._watchers:
+            watcher.put_nowait(pod.process)
+
+    def _removed(self, body: Object) -> None:
+        """A process goes with its owner, and a workspace with its claim."""
+        metadata = body["metadata"]
+        for key in sorted(self._by_owner.get(metadata["uid"], ())):
+            self._delete(self._pods[key])
+        claim = metadata["namespace"], metadata["name"]
+        if body["kind"] == kinds.CLAIM.name and claim in self._workspaces:
+            self._workspaces.pop(claim).cleanup()

@@ -1,0 +1,65 @@
+"""All of Backstay on one machine: the operator on a memory store, its gateway, and processes."""
+
+import os
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from aiohttp import web
+
+from backstay.api.base import Object, Resource
+from backstay.client.connection import Connection
+from backstay.clock import SystemClock
+from backstay.local.launcher import LocalLauncher
+from backstay.local.operating import SETTINGS, operating
+from backstay.local.store import MemoryStore
+from backstay.runtime.gateway import application
+from backstay.runtime.operator import Operator
+from backstay.runtime.settings import Settings
+
+Folder = str | os.PathLike[str]
+
+
+@asynccontextmanager
+async def machine(
+    folder: Folder | Iterable[Folder] = ".",
+    env: Mapping[str, str] | None = None,
+    objects: Iterable[Object | Resource] = (),
+    on_log: Callable[[str, str], None] | None = None,
+    settings: Settings | None = None,
+    namespace: str = "default",
+) -> AsyncIterator[Connection]:
+    """Run until the block ends. What is unfinished by then is stopped, and is not undone.
+
+    Apps are imported from `folder`, and `env` is added to every process's environment. `objects`, such as
+    Secrets and Workers, exist from the start. `on_log` is given a process's name and each line it prints.
+    """
+    folders = [
+        Path(each).resolve() for each in ([folder] if isinstance(folder, str | os.PathLike) else folder)
+    ]
+    clock = SystemClock()
+    store = MemoryStore(clock)
+    for each in objects:
+        body = each.dump() if isinstance(each, Resource) else each
+        metadata = body.get("metadata") or {}
+        await store.create(
+            {**body, "metadata": {**metadata, "namespace": metadata.get("namespace") or namespace}}
+        )
+    launcher = LocalLauncher(store, clock, folders=folders, env=env, on_log=on_log)
+    operator = Operator(store, launcher, clock, settings or SETTINGS)
+    # The gateway closes last, so that runners can take their leave.
+    async with _gateway(operator) as launcher.gateway, launcher, operating(operator):
+        yield Connection(store=store, logs=launcher, namespace=namespace, clock=clock)
+
+
+@asynccontextmanager
+async def _gateway(operator: Operator) -> AsyncIterator[str]:
+    runner = web.AppRunner(
+        application(operator), access_log=None, handler_cancellation=True, shutdown_timeout=0.1
+    )
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        yield f"http://127.0.0.1:{runner.addresses[0][1]}"
+    finally:
+        await runner.cleanup()

@@ -1,0 +1,39 @@
+"""An operator that runs beside its user, in one event loop."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import timedelta
+
+from backstay.runtime.operator import Operator
+from backstay.runtime.settings import Settings
+
+# Nothing is applied from elsewhere, so a Worker that is missing will not appear.
+SETTINGS = Settings(missing_grace=timedelta())
+
+logger = logging.getLogger(__name__)
+
+
+@asynccontextmanager
+async def operating(operator: Operator) -> AsyncIterator[asyncio.Task[None]]:
+    """Enter once the operator is ready. Should it fail, that is logged at once and raised at the end."""
+    running = asyncio.create_task(operator.run(), name="operator")
+    running.add_done_callback(_log_failure)
+    ready = asyncio.create_task(operator.ready.wait())
+    try:
+        await asyncio.wait([running, ready], return_when=asyncio.FIRST_COMPLETED)
+        if running.done():
+            running.result()
+        yield running
+    finally:
+        ready.cancel()
+        running.cancel()
+        await asyncio.wait([running, ready])
+        if not running.cancelled():
+            running.result()
+
+
+def _log_failure(task: asyncio.Task[None]) -> None:
+    if not task.cancelled() and (error := task.exception()):
+        logger.error("the operator has stopped", exc_info=error)

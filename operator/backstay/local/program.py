@@ -1,0 +1,92 @@
+"""What to run for a Launch, with the files that a pod would have."""
+
+import os
+import site
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from backstay.api import limits
+from backstay.engine.process import Launch
+from backstay.local.environment import Misconfigured, expand
+from backstay_worker import wire
+
+# Seconds between SIGTERM and SIGKILL, unless the task's podTemplate says otherwise.
+GRACE = 10.0
+
+
+def is_runner(launch: Launch) -> bool:
+    return bool(launch.tag.pool or launch.task.handler)
+
+
+def grace(launch: Launch) -> float:
+    match launch.task.pod_template:
+        case {"spec": {"terminationGracePeriodSeconds": int(seconds)}}:
+            return max(0, seconds)
+    return GRACE
+
+
+def limit_output(launch: Launch, data: bytes) -> tuple[bytes, int | None]:
+    """As much of a command's output as a pod delivers, and the limit if that was reached."""
+    if launch.large_output:
+        return data[: wire.MAX_FILE], wire.MAX_FILE if len(data) > wire.MAX_FILE else None
+    return data[: limits.SMALL_OUTPUT], limits.SMALL_OUTPUT if len(data) >= limits.SMALL_OUTPUT else None
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    """One process's files, in a `folder` that goes when it ends."""
+
+    launch: Launch
+    folder: Path
+
+    @property
+    def home(self) -> Path:
+        """Also the working directory. It starts empty."""
+        return self.folder / "home"
+
+    def prepare_command(self) -> dict[str, str]:
+        """Write a command's files, and return the variables that Backstay gives it."""
+        self.home.mkdir()
+        (self.folder / "input.json").write_text(self.launch.input or "{}", encoding="utf-8")
+        (self.folder / "output").touch()
+        return {
+            "BACKSTAY_INPUT": str(self.folder / "input.json"),
+            "BACKSTAY_OUTPUT": str(self.folder / "output"),
+            **self.launch.variables,
+        }
+
+    def prepare_runner(self, gateway: str, token: str) -> dict[str, str]:
+        """Write a runner's files, and return the variables that Backstay gives it."""
+        self.home.mkdir()
+        (self.folder / "token").write_text(token, encoding="ascii")
+        return {wire.GATEWAY_ENV: gateway, wire.TOKEN_FILE_ENV: str(self.folder / "token")}
+
+    def command(self, variables: Mapping[str, str]) -> list[str]:
+        launch = self.launch
+        if is_runner(launch):
+            mode = ["--slots", str(launch.tag.slots)] if launch.tag.pool else ["--once"]
+            options = [*mode, "--scratch", str(self.folder / "attempts"), "--grace", str(grace(launch) / 2)]
+            return [sys.executable, "-m", "backstay_worker", "run", launch.task.app or "", *options]
+        if not launch.task.command:
+            raise Misconfigured(
+                f"the entrypoint of the image {launch.task.image} cannot run without a cluster: give a command"
+            )
+        return [expand(word, variables) for word in launch.task.command]
+
+    def environment(self, variables: Mapping[str, str], folders: Sequence[Path]) -> dict[str, str]:
+        environment = {"HOME": str(self.home), **variables}
+        if is_runner(self.launch):
+            path = [*map(str, folders), environment.get("PYTHONPATH")]
+            environment["PYTHONPATH"] = os.pathsep.join(filter(None, path))
+            # With another HOME, Python would not find what `pip install --user` installed.
+            environment.setdefault("PYTHONUSERBASE", site.getuserbase())
+        return environment
+
+    def output(self) -> tuple[bytes, int | None]:
+        path = self.folder / "output"
+        if not (path.is_file() and os.access(path, os.R_OK)):
+            return b"", None
+        with path.open("rb") as file:
+            return limit_output(self.launch, file.read(wire.MAX_FILE + 1))
