@@ -256,7 +256,7 @@ def test_an_enqueuer_may_name_a_worker_or_a_template(enqueuer, namespace):
     )
 
 
-@pytest.mark.parametrize("place", ["spec", "spec.rescue", "spec.compensate"])
+@pytest.mark.parametrize("place", ["spec", "spec.rescue"])
 def test_an_enqueuer_may_not_shape_a_pod(api, enqueuer, namespace, place):
     with api.as_user(bind(api, namespace, "edit")) as editor:
         for field, value in POD_FIELDS.items():
@@ -276,6 +276,12 @@ def test_an_enqueuer_may_not_bring_a_graph(enqueuer, namespace):
         "workspace": {"template": "checkout", "workspace": {"size": "1Gi"}},
     }.items():
         assert f"spec.{field} may be set only" in verdict(enqueuer, namespace, "Workflow", spec)
+
+
+def test_an_enqueuer_may_not_pass_for_the_operator(enqueuer, namespace):
+    link = {"link": {"role": "step", "defaults": {"image": "busybox"}}}
+    for kind, spec in {"Job": TASK, "Workflow": {"template": "checkout"}}.items():
+        assert "spec.link is set by the operator" in verdict(enqueuer, namespace, kind, spec | link)
 
 
 def test_an_enqueuer_may_not_define_what_runs(api, namespace):

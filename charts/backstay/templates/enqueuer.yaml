@@ -50,6 +50,10 @@ spec:
         + variables.podFields.filter(f, variables.spec.?rescue[?f] != variables.before.?rescue[?f]).map(f, 'rescue.' + f)
         + variables.podFields.filter(f, variables.spec.?compensate[?f] != variables.before.?compensate[?f]).map(f, 'compensate.' + f)
   validations:
+    # A link carries a worker's settings and points at stored data, Secrets included.
+    - expression: variables.spec.?link == variables.before.?link
+      reason: Forbidden
+      message: spec.link is set by the operator
     - expression: size(variables.refused) == 0
       reason: Forbidden
       messageExpression: >-
