@@ -1,0 +1,1 @@
+"""The ports on Kubernetes, and the operator's process."""

@@ -1,0 +1,35 @@
+"""A client's connection to a cluster."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+
+from backstay.client.connection import Connection
+from backstay.clock import SystemClock
+from backstay.kube import credentials
+from backstay.kube.credentials import NoCluster
+from backstay.kube.logs import KubeLogs
+from backstay.kube.server import reach
+from backstay.kube.store import KubeStore
+from backstay.ports import Refused, Unavailable
+
+__all__ = ["NoCluster", "connect"]
+
+_ANSWER_SECONDS = 10
+
+
+@asynccontextmanager
+async def connect(context: str | None = None, namespace: str | None = None) -> AsyncIterator[Connection]:
+    """Connect as kubectl would, to the context's namespace unless one is given. Raises NoCluster."""
+    async with reach(partial(credentials.load, context)) as server:
+        # A watch rides out any outage, so a wrong address must be found out here.
+        try:
+            await server.call("GET", "/version", seconds=_ANSWER_SECONDS)
+        except (Unavailable, Refused) as error:
+            raise NoCluster(str(error)) from error
+        yield Connection(
+            store=KubeStore(server),
+            logs=KubeLogs(server),
+            namespace=namespace or (await server.credentials()).namespace,
+            clock=SystemClock(),
+        )

@@ -1,0 +1,125 @@
+"""Where the API server is and how to prove who we are, as the `kubernetes` client finds them."""
+
+import logging
+import math
+import os
+import ssl
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from types import SimpleNamespace
+from urllib.parse import urlsplit
+
+import yaml
+from kubernetes.config import ConfigException, incluster_config, kube_config
+from requests.utils import get_environ_proxies, select_proxy
+
+from backstay.ports import StoreError
+
+_REREAD_SECONDS = 60
+"""How long a token from a file is used. The kubelet replaces one minutes before it expires."""
+_EXPIRY_MARGIN = 10
+
+
+class NoCluster(StoreError):
+    """No cluster is configured, or it cannot be reached. The message is one line."""
+
+
+@dataclass(frozen=True, slots=True)
+class Credentials:
+    server: str
+    namespace: str = "default"
+    authorization: str | None = None
+    tls: ssl.SSLContext | bool = True
+    server_name: str | None = None
+    proxy: str | None = None
+    expires: float = math.inf
+    """When to load them again, by `time.time()`."""
+
+
+def load(context: str | None = None) -> Credentials:
+    """From the kubeconfig, or else from the pod's service account. May run an exec plugin, so it blocks."""
+    paths = os.environ.get("KUBECONFIG") or "~/.kube/config"
+    try:
+        merger = kube_config.KubeConfigMerger(paths)
+        if merger.config is not None:
+            return _from_kubeconfig(merger, context)
+        if context is None and incluster_config.SERVICE_HOST_ENV_NAME in os.environ:
+            return _from_service_account()
+    except (ConfigException, yaml.YAMLError, OSError, ValueError, TypeError, AttributeError) as error:
+        raise NoCluster(f"cannot load the cluster's credentials: {' '.join(str(error).split())}") from error
+    raise NoCluster(f"no cluster is configured: there is no kubeconfig at {paths}; set KUBECONFIG to one")
+
+
+def _from_kubeconfig(merger: kube_config.KubeConfigMerger, context: str | None) -> Credentials:
+    if not (context or merger.config.safe_get("current-context")):
+        raise NoCluster("no cluster is chosen: name a context, or run `kubectl config use-context`")
+    loader = kube_config.KubeConfigLoader(
+        merger.config, context, config_base_path=None, config_persister=merger.save_changes
+    )
+    found = _blank()
+    with _logged_errors_raised():
+        loader.load_and_set(found)
+    expiry = getattr(loader, "expiry", None)
+    expires = kube_config.parse_rfc3339(expiry).timestamp() - _EXPIRY_MARGIN if expiry else math.inf
+    return _credentials(found, loader.current_context["context"].get("namespace") or "default", expires)
+
+
+def _from_service_account() -> Credentials:
+    found = _blank()
+    incluster_config.load_incluster_config(found, try_refresh_token=False)
+    namespace = Path(incluster_config.SERVICE_TOKEN_FILENAME).with_name("namespace").read_text()
+    return _credentials(found, namespace.strip(), time.time() + _REREAD_SECONDS)
+
+
+def _blank() -> SimpleNamespace:
+    """What the client's loaders fill in."""
+    unset = dict.fromkeys(("ssl_ca_cert", "cert_file", "key_file", "tls_server_name", "proxy"))
+    return SimpleNamespace(api_key={}, verify_ssl=True, **unset)
+
+
+@contextmanager
+def _logged_errors_raised() -> Iterator[None]:
+    """The client only logs an exec plugin's failure, and would go on with no credentials."""
+
+    def refuse(record: logging.LogRecord) -> bool:
+        if record.pathname == kube_config.__file__ and record.levelno >= logging.ERROR:
+            raise ConfigException(record.getMessage())
+        return True
+
+    logging.root.addFilter(refuse)
+    try:
+        yield
+    finally:
+        logging.root.removeFilter(refuse)
+
+
+def _credentials(found: SimpleNamespace, namespace: str, expires: float) -> Credentials:
+    # The default context of Python 3.13 refuses the certificates of many clusters that kubectl accepts.
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if not found.verify_ssl:
+        tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    elif found.ssl_ca_cert:
+        tls.load_verify_locations(found.ssl_ca_cert)
+    else:
+        tls.load_default_certs()
+    if found.cert_file:
+        tls.load_cert_chain(found.cert_file, found.key_file)
+    return Credentials(
+        server=found.host,
+        namespace=namespace,
+        authorization=found.api_key.get("BearerToken", "").strip() or None,
+        tls=tls,
+        server_name=found.tls_server_name,
+        proxy=found.proxy or _proxy_from_environment(found.host),
+        expires=expires,
+    )
+
+
+def _proxy_from_environment(server: str) -> str | None:
+    if urlsplit(server).hostname in ("localhost", "127.0.0.1", "::1"):
+        return None
+    proxy: str | None = select_proxy(server, get_environ_proxies(server))
+    return proxy

@@ -1,0 +1,113 @@
+"""Reading what the API server answers: objects, and errors in the terms of `ports`."""
+
+import json
+import re
+
+from pydantic_core import from_json
+
+from backstay.api.base import Object
+from backstay.api.kinds import Kind
+from backstay.ports import AlreadyExists, Conflict, NotFound, Refused, StoreError, Unavailable
+
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_DEEPEST = 300
+_STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[\[\]{}]')
+
+
+class Expired(Unavailable):
+    """The version that a watch or a paged list went on from is no longer kept."""
+
+
+def decode(data: bytes) -> Object:
+    """Short strings are shared between objects, which matters with thousands of them in a cache."""
+    body: Object
+    try:
+        body = from_json(data)
+    except ValueError:
+        body = json.loads(_shallow(data))
+    return body
+
+
+def _shallow(data: bytes) -> bytes:
+    """Put null for what lies deeper than any valid resource reaches.
+
+    The API server accepts more nesting than Python can parse, and one such object must not spoil a list.
+    """
+    kept, depth, start = [], 0, 0
+    for token in _STRING_OR_BRACKET.finditer(data):
+        if token[0] in b"[{":
+            depth += 1
+            if depth == _DEEPEST:
+                kept += [data[start : token.start()], b"null"]
+        elif token[0] in b"]}":
+            if depth == _DEEPEST:
+                start = token.end()
+            depth -= 1
+    return b"".join([*kept, data[start:]])
+
+
+def tidy(body: Object, kind: Kind) -> Object:
+    """Drop the bookkeeping that can outweigh an object, and name its kind, which a list's items lack."""
+    metadata = body["metadata"]
+    metadata.pop("managedFields", None)
+    if (annotations := metadata.get("annotations")) is not None:
+        annotations.pop(_LAST_APPLIED, None)
+        if not annotations:
+            del metadata["annotations"]
+    body["apiVersion"], body["kind"] = kind.api_version, kind.name
+    return body
+
+
+def version(body: Object) -> int:
+    return int(body["metadata"]["resourceVersion"])
+
+
+def status_of(code: int, data: bytes) -> Object:
+    """The Status in an error's body. A proxy, or a path that is not served, answers in plain text."""
+    try:
+        status = json.loads(data)
+    except ValueError:
+        status = None
+    if not isinstance(status, dict) or status.get("kind") != "Status":
+        status = {"message": f"{code}: {' '.join(data[:300].decode(errors='replace').split())}"}
+    return {**status, "code": code}
+
+
+def error(status: Object) -> StoreError:
+    code, message = status.get("code", 500), status.get("message", "")
+    details = status.get("details") or {}
+    if code == 404:
+        return _missing(message, details)
+    if code == 409:
+        if status.get("reason") == "AlreadyExists":
+            return AlreadyExists(message)
+        # Admission lost a race to update the quota's usage. That says nothing about our object.
+        return Unavailable(message) if details.get("kind") == "resourcequotas" else Conflict(message)
+    if code == 410:
+        return Expired(message)
+    if code == 401:
+        return Refused("Forbidden", "the cluster does not accept your credentials: log in again")
+    if code == 403:
+        return _forbidden(message, details)
+    if code >= 500 and ("request is too large" in message or "message larger than max" in message):
+        return Refused("Invalid", message)
+    if code >= 500 or code in (408, 429):
+        return Unavailable(message)
+    return Refused("Invalid", message)
+
+
+def _missing(message: str, details: Object) -> StoreError:
+    if not details.get("name"):
+        return Refused("NoSuchKind", "the cluster does not know this kind: install Backstay's Helm chart")
+    return Refused("Terminating", message) if details.get("kind") == "namespaces" else NotFound(message)
+
+
+def _forbidden(message: str, details: Object) -> StoreError:
+    if any(cause.get("reason") == "NamespaceTerminating" for cause in details.get("causes") or ()):
+        return Refused("Terminating", message)
+    if "forbidden: exceeded quota" in message:
+        return Refused("Quota", message)
+    # Controllers have yet to catch up with a new quota or a new namespace.
+    if "status unknown for quota" in message or 'serviceaccount "default" not found' in message:
+        return Unavailable(message)
+    return Refused("Forbidden", message)
