@@ -55,7 +55,7 @@ class Group:
             os.killpg(self.id, number)
 
     async def wait(self) -> int:
-        """The exit code as a container reports it. As in a container, the first process takes the rest along."""
+        """The exit code as a container reports it. The first process takes the rest along."""
         await self._exited.wait()
         self.signal(signal.SIGKILL)
         with suppress(TimeoutError):

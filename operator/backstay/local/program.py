@@ -71,7 +71,7 @@ class Program:
             return [sys.executable, "-m", "backstay_worker", "run", launch.task.app or "", *options]
         if not launch.task.command:
             raise Misconfigured(
-                f"the entrypoint of the image {launch.task.image} cannot run without a cluster: give a command"
+                f"the entrypoint of {launch.task.image} cannot run without a cluster: give a command"
             )
         return [expand(word, variables) for word in launch.task.command]
 

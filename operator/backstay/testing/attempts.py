@@ -1,0 +1,140 @@
+"""Taking one turn: calling a handler, running a command, or playing a stub in place of either."""
+
+import asyncio
+import math
+import os
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+from unittest.mock import patch
+
+from backstay.api import values
+from backstay.api.job import Job
+from backstay.local import program
+from backstay.runtime.operator import Operator
+from backstay.testing.apps import Apps
+from backstay.testing.launcher import Turn, TurnLauncher
+from backstay.testing.loop import SteppedLoop, outside_any_loop
+from backstay.testing.stubs import Stub, Stubs
+from backstay_worker import Job as Attempt
+from backstay_worker import codec, wire
+from backstay_worker.execution import Services, execute
+from backstay_worker.handlers import Handler
+from backstay_worker.outcomes import Verdict
+
+Run = Callable[[Coroutine[Any, Any, Any]], Any]
+
+
+@dataclass(frozen=True, slots=True)
+class _Gateway:
+    operator: Operator
+    run: Run
+    attempt: tuple[str, str, str]
+
+    def output(self, step: str, /) -> Any:
+        return codec.decode(self.run(self.operator.dispatch.output(*self.attempt, step)))
+
+    def count(self, labels: dict[str, str], /) -> int:
+        return self.operator.dispatch.count(*self.attempt, labels)
+
+
+class _NoGateway:
+    def output(self, step: str, /) -> Any:
+        raise KeyError(step)
+
+    def count(self, labels: dict[str, str], /) -> int:
+        raise RuntimeError("a command cannot count Jobs, so neither can its stub")
+
+
+class Attempts:
+    """Handlers are called outside the engine's loop. Those that are `async def` share a loop of their own."""
+
+    def __init__(self, loop: SteppedLoop, launcher: TurnLauncher, run: Run) -> None:
+        self.apps, self.stubs = Apps(), Stubs()
+        self.errors: list[Exception] = []
+        """What handlers raised by accident in the last turn."""
+        self._loop, self._launcher, self._run = loop, launcher, run
+        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+
+    def take(self, turn: Turn, job: Job) -> bool:
+        """Returns False if a command has run past its timeout, and still runs."""
+        self.errors.clear()
+        launch = turn.pod.launch
+        stub = self.stubs.find(job, turn.assignment["handler"] if turn.assignment else launch.task.handler)
+        del self._launcher.turns[turn]
+        if turn.assignment:
+            self._call(turn, turn.assignment, stub)
+        elif program.is_runner(launch):
+            self._launcher.pretend_started(turn) if stub else turn.go.set()
+        elif stub:
+            self._launcher.stand_in(turn, *self._play_command(turn, stub))
+        else:
+            turn.go.set()
+            self._loop.settle()
+            if turn.pod.group:
+                timeout = launch.task.timeout and launch.task.timeout.total_seconds()
+                self._loop.wait(asyncio.wait([turn.pod.task], timeout=timeout or None))
+                return turn.pod.task.done()
+        return True
+
+    def execute(
+        self,
+        assignment: wire.Assignment,
+        handlers: Handler | Mapping[str, Handler],
+        services: Services,
+        *,
+        reraise: bool = False,
+    ) -> wire.Result:
+        with outside_any_loop():
+            return execute(assignment, handlers, services, reraise=reraise, wait=self._await)
+
+    def close(self) -> None:
+        self.apps.close()
+        with outside_any_loop():
+            self._runner.close()
+
+    def _call(self, turn: Turn, assignment: wire.Assignment, stub: Stub | None) -> None:
+        launch, name = turn.pod.launch, assignment["handler"]
+        gateway = _Gateway(
+            self._launcher.operator, self._run, (launch.namespace, launch.name, assignment["id"])
+        )
+        # Stands if the import fails, or the handler raises what is not an Exception, as `pytest.fail` does.
+        result: wire.Result = {"id": assignment["id"], "outcome": "crashed", "started": True}
+        try:
+            with patch.dict(os.environ, turn.variables) if turn.variables else nullcontext():
+                handlers = {name: stub} if stub else self.apps.handlers(launch.task.app or "", name)
+                function = self._recording(handlers[name]) if name in handlers else handlers
+                result = self.execute(assignment, function, gateway)
+        finally:
+            self._run(self._launcher.report(turn.pod, result))
+
+    def _play_command(self, turn: Turn, stub: Stub) -> tuple[int, bytes]:
+        """The exit code and the output file by which a command would do what the stub does."""
+        launch = turn.pod.launch
+        assignment: wire.Assignment = {"id": launch.name, "input": codec.decode(launch.input or "{}")}
+        result = self.execute(assignment, self._recording(stub), _NoGateway())
+        if result["outcome"] != "complete":
+            request = {"outcome": result["outcome"], "message": result.get("message", "")}
+            if "after" in result:
+                request["after"] = f"{math.ceil(result['after'] * 1000)}ms"
+            return 1, values.dumps(request).encode()
+        output = codec.decode(result["output"])
+        if isinstance(output, str) and launch.task.output and launch.task.output.format == "text":
+            return 0, output.encode()
+        return 0, b"" if output is None else result["output"].encode()
+
+    def _recording(self, function: Handler) -> Handler:
+        def call(job: Attempt) -> Any:
+            try:
+                value = function(job)
+                return self._await(value) if hasattr(type(value), "__await__") else value
+            except Exception as error:
+                if not isinstance(error, Verdict):
+                    self.errors.append(error)
+                raise
+
+        return call
+
+    def _await(self, awaitable: Awaitable[Any]) -> Any:
+        return self._runner.get_loop().run_until_complete(awaitable)

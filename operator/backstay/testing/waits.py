@@ -1,0 +1,74 @@
+"""Whether time alone will move unfinished work, and what it waits for if not.
+
+The operator also has timers for pruning, idle pools and Schedules. Skipping to those would never end.
+"""
+
+from backstay.api import kinds
+from backstay.api.base import Object
+from backstay.api.job import FINAL_JOB_PHASES
+from backstay.api.status import Reason
+from backstay.api.workflow import FINAL_WORKFLOW_PHASES
+from backstay.ports import Store
+
+_SHOWN = 10
+_FINAL = {*FINAL_JOB_PHASES, *FINAL_WORKFLOW_PHASES}
+_AWAITING = {Reason.AWAITING_EXTERNAL, Reason.AWAITING_CHILDREN, Reason.RESCUING}
+_UNTIMED = {
+    Reason.QUEUE_FULL,
+    Reason.QUEUE_SUSPENDED,
+    Reason.SERIAL_KEY_HELD,
+    Reason.SUSPENDED,
+    Reason.WAITING_FOR_DEPS,
+    Reason.WORKER_MISSING,
+}
+_CURES: dict[str | None, str] = {
+    Reason.AWAITING_EXTERNAL: "call complete() or fail()",
+    Reason.QUEUE_SUSPENDED: "call queues.resume()",
+    Reason.SUSPENDED: "call resume()",
+    Reason.WORKER_MISSING: "declare it with worker() or apply()",
+    "Held": "call retry(), complete() or cancel()",
+}
+
+
+async def unfinished(store: Store, kind: kinds.Kind) -> list[Object]:
+    listing = await store.list(kind, None)
+    return [body for body in listing.objects if body.get("status", {}).get("phase") not in _FINAL]
+
+
+async def needs_time(store: Store) -> bool:
+    for job in await unfinished(store, kinds.JOB):
+        reason = job.get("status", {}).get("reason")
+        if reason in _AWAITING:
+            name = job["spec"].get("worker", "")
+            worker = await store.get(kinds.WORKER, job["metadata"]["namespace"], name) or job
+            if "awaitTimeout" in job["spec"] or "awaitTimeout" in worker["spec"]:
+                return True
+        elif reason not in _UNTIMED:
+            return True
+    return any("deadlineAt" in run.get("status", {}) for run in await unfinished(store, kinds.WORKFLOW))
+
+
+async def explain(store: Store) -> str:
+    waiting = [*await unfinished(store, kinds.JOB), *await unfinished(store, kinds.WORKFLOW)]
+    waiting.sort(key=lambda body: not _cure(body))
+    lines = [f"  {_describe(body)}" for body in waiting[:_SHOWN]]
+    if len(waiting) > _SHOWN:
+        lines.append(f"  and {len(waiting) - _SHOWN} more")
+    return "\n".join(["this would wait for ever, since nothing is left to run or to come due", *lines])
+
+
+def _cure(body: Object) -> str | None:
+    status = body.get("status", {})
+    return _CURES.get(status.get("phase")) or _CURES.get(status.get("reason"))
+
+
+def _describe(body: Object) -> str:
+    status, step = body.get("status", {}), body["spec"].get("link", {}).get("step")
+    text = f"{body['kind']} {body['metadata']['name']}" + (f" (step {step})" if step else "")
+    parts = [
+        f"{text} is {status.get('phase', 'new')}",
+        status.get("reason"),
+        status.get("message"),
+        _cure(body),
+    ]
+    return ": ".join(filter(None, parts))
