@@ -116,6 +116,8 @@ class JobStatus(Progress):
     """Attempts lost to eviction, preemption or a lost pod."""
     replays: int | None = None
     """How often it has been replayed."""
+    round: int | None = None
+    """The last retry of its run that it has answered."""
     due_at: Time | None = None
     """The earliest start of the next attempt."""
     attempted_at: Time | None = None

@@ -22,6 +22,8 @@ class Entry(Model):
     finished_at: Time | None = None
     ran: bool = False
     uncertain: bool = False
+    tolerated: bool = False
+    """It failed, and `allowFailure` let the run go on."""
     undoable: list[str] | None = None
 
 
@@ -44,6 +46,8 @@ class Record(Model):
     round: int = 0
     """The last retry that touched it. A Job that has not heard of that retry is out of date."""
     result: Entry | None = None
+    redo: bool = False
+    """`result` is a failure that is being retried. It is kept in case the undo comes first."""
     undo: Entry | None = None
     items: Tally | None = None
     undo_items: Tally | None = None
@@ -65,6 +69,7 @@ class Ledger(Model):
     cause: Cause | None = None
     outcome: str | None = None
     """The phase that the run will end in, once the forward stage and the undo are over."""
+    result: str | None = None
     finally_done: bool = False
     round: int = 0
     steps: dict[str, Record] = Field(default_factory=dict)

@@ -23,6 +23,8 @@ class Request(Model):
     """For `complete`: the reference of a stored value, for a large or a secret output."""
     message: str | None = None
     """For `fail`."""
+    round: int | None = None
+    """Set by the operator, when a run passes a request down to what it made."""
 
     def text(self) -> str:
         return values.dumps({key: value for key, value in self.model_dump().items() if value is not None})

@@ -31,6 +31,7 @@ class Reason(StrEnum):
     RATE_LIMITED = "RateLimited", "Its queue had reached its rate limit."
     WAITING_FOR_POOL = "WaitingForPool", "Its pool had no free slot, or no pod yet."
     QUOTA_EXCEEDED = "QuotaExceeded", "The namespace's quota has no room for its pod."
+    WRITE_REFUSED = "WriteRefused", "The API server refuses an object that must be stored for it."
     POD_REFUSED = "PodRefused", "The API server refuses to create its pod."
     UNSCHEDULABLE = "Unschedulable", "No node can take its pod."
     IMAGE_UNAVAILABLE = "ImageUnavailable", "Its image cannot be pulled."
@@ -106,6 +107,8 @@ class Progress(Model):
     """Whether it holds its serial key."""
     unique_key: str | None = None
     """A digest of its unique key."""
+    unique_until: Time | None = None
+    """When its unique period ends."""
     duplicate_of: str | None = None
     """The original, if this was dropped as a duplicate."""
     request: Receipt | None = None

@@ -174,6 +174,8 @@ class WorkflowStatus(Progress):
     """The ConfigMap or Secret that holds the result. Absent when the result is null."""
     deadline_at: Time | None = None
     """When the deadline passes."""
+    ttl: Duration | None = None
+    """The `ttl` that it started with, which may be its template's."""
     undoable: bool | None = None
     """Whether any step that started has an undo."""
     anchor: Owner | None = None
