@@ -54,6 +54,8 @@ class Attempt(Model):
     """The pool that the pod belongs to."""
     queue: str
     """The queue whose slot it holds."""
+    handler: str | None = None
+    """The handler that it runs, if it is not a command."""
     stop: str | None = None
     """Why it is being stopped."""
     stop_message: str | None = None
@@ -142,6 +144,8 @@ class JobStatus(Progress):
     """The children that it registered, until they have been created."""
     group: str | None = None
     """The Workflow that runs its children or its sub-flow."""
+    group_done: bool | None = None
+    """Whether that Workflow has completed."""
     rescue: str | None = None
     """The Job that rescues it."""
     undoable: list[str] | None = None

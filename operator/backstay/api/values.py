@@ -61,6 +61,11 @@ def dumps(value: Any) -> str:
     return text if text.isascii() else _SURROGATE.sub(lambda half: f"\\u{ord(half[0]):04x}", text)
 
 
+def canonical(value: Any) -> str:
+    """Text that is the same for equal values, to take a digest of."""
+    return json.dumps(value, sort_keys=True, default=repr)
+
+
 def deflate(text: str) -> bytes:
     return zlib.compress(text.encode(), 3)
 

@@ -79,6 +79,8 @@ class Process:
     """Set when the output reached this many bytes, so that `output` may not be all of it."""
     collecting: bool = False
     """The output is not in `output`: a helper container, still alive, will bring it to the gateway."""
+    output_lost: bool = False
+    """That helper container has ended, so an output that it has not brought will never come."""
 
     @property
     def alive(self) -> bool:
