@@ -15,6 +15,8 @@ ATTEMPTS = 10_000
 ITEMS = 10_000_000
 BATCH_SIZE = 50_000
 DURATION_DAYS = 3_650
+# Ticks that wait their turn under `overlap: Queue`.
+QUEUED_TICKS = 100
 
 # One expression: its characters, the turns of all its macros, and the bytes that it may handle.
 EXPRESSION = 4_096

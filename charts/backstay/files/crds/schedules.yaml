@@ -1,0 +1,2284 @@
+# Generated from the models by `python -m backstay.api.crds`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: schedules.backstay.dev
+spec:
+  group: backstay.dev
+  scope: Namespaced
+  names:
+    kind: Schedule
+    listKind: ScheduleList
+    plural: schedules
+    singular: schedule
+    shortNames:
+    - bsched
+    categories:
+    - backstay
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Cron
+      type: string
+      jsonPath: .spec.cron
+    - name: Zone
+      type: string
+      jsonPath: .spec.timeZone
+    - name: Active
+      type: integer
+      jsonPath: .status.active
+    - name: Last
+      type: date
+      jsonPath: .status.lastTickAt
+    - name: Next
+      type: string
+      jsonPath: .status.nextTickAt
+    - name: Reason
+      type: string
+      jsonPath: .status.reason
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Run
+      type: string
+      jsonPath: .status.lastRun
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    subresources:
+      status: {}
+    schema:
+      openAPIV3Schema:
+        description: Creates a Job or a Workflow at every tick of a cron line.
+        type: object
+        required:
+        - spec
+        properties:
+          apiVersion:
+            description: '`backstay.dev/v1alpha1`.'
+            type: string
+          kind:
+            description: '`Schedule`.'
+            type: string
+          spec:
+            description: When to run, and what.
+            type: object
+            required:
+            - cron
+            properties:
+              cron:
+                description: Minute, hour, day of month, month and day of week, after an optional field of seconds; or `@hourly`, `@daily`, `@weekly`, `@monthly` or `@yearly`. A fixed time of day ticks once on the days that the clocks change. After an outage only the latest missed tick runs.
+                type: string
+                minLength: 1
+                maxLength: 256
+              timeZone:
+                description: The IANA zone that `cron` is read in, such as Europe/Paris. Default UTC.
+                type: string
+                minLength: 1
+                maxLength: 64
+              overlap:
+                description: 'What a tick does while an earlier run is unfinished: nothing (Skip, the default), wait its turn (Queue), run beside it (Allow), or cancel it and run once it is undone (Replace).'
+                type: string
+                enum:
+                - Skip
+                - Queue
+                - Allow
+                - Replace
+              suspend:
+                description: While true, no run is created and ticks are dropped. Runs that have started go on.
+                type: boolean
+              job:
+                description: The Job to create at each tick.
+                type: object
+                properties:
+                  queue:
+                    description: The queue that admits it. No Queue object is needed. Default `default`.
+                    type: string
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    maxLength: 63
+                  priority:
+                    description: 0 to 9, with 0 first. Default 0.
+                    type: integer
+                    minimum: 0
+                    maximum: 9
+                  retry:
+                    description: When a failed attempt is tried again.
+                    type: object
+                    properties:
+                      maxAttempts:
+                        description: How many runs in all. Default 3, and 10 for an undo.
+                        type: integer
+                        minimum: 1
+                        maximum: 10000
+                      backoff:
+                        description: The wait after the first failure. Default 2s.
+                        type: string
+                        pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                        maxLength: 64
+                      factor:
+                        description: What each wait is multiplied by for the next. Default 2.
+                        type: number
+                        minimum: 1
+                        maximum: 100
+                      maxBackoff:
+                        description: The longest wait. Default 1h.
+                        type: string
+                        pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                        maxLength: 64
+                      jitter:
+                        description: The share by which a wait may be longer or shorter, to spread retries out. Default 0.1.
+                        type: number
+                        minimum: 0
+                        maximum: 1
+                      discardOn:
+                        description: Exit codes that end the Job with no more attempts.
+                        type: array
+                        maxItems: 255
+                        items:
+                          type: integer
+                          minimum: 1
+                          maximum: 255
+                      maxInterruptions:
+                        description: How many evictions, preemptions and lost pods are borne. They spend no attempt. Default 10.
+                        type: integer
+                        minimum: 0
+                        maximum: 10000
+                  output:
+                    description: How the output is read and kept.
+                    type: object
+                    properties:
+                      format:
+                        description: How to read what a command wrote to $BACKSTAY_OUTPUT. Default json.
+                        type: string
+                        enum:
+                        - json
+                        - text
+                      store:
+                        description: Where it is kept. Default ConfigMap, and Secret for a step that can read a Secret output.
+                        type: string
+                        enum:
+                        - ConfigMap
+                        - Secret
+                        - None
+                      large:
+                        description: Lets a command write up to 900 KiB in place of about 4 KiB, by adding a helper container.
+                        type: boolean
+                  image:
+                    description: The container image. A local run ignores it.
+                    type: string
+                    minLength: 1
+                    maxLength: 512
+                  command:
+                    description: A program and its arguments. `$(ARG_NAME)` expands to an arg; `${...}` is left alone.
+                    type: array
+                    minItems: 1
+                    maxItems: 256
+                    items:
+                      type: string
+                      maxLength: 122880
+                  app:
+                    description: The Python module that defines the handlers.
+                    type: string
+                    pattern: ^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$
+                    maxLength: 253
+                  handler:
+                    description: The name of a handler in `app`.
+                    type: string
+                    minLength: 1
+                    maxLength: 253
+                  pool:
+                    description: Run handlers in warm pods. Without it, each attempt has a pod of its own.
+                    type: object
+                    properties:
+                      min:
+                        description: Pods to keep when idle. Default 0.
+                        type: integer
+                        minimum: 0
+                        maximum: 1000
+                      max:
+                        description: The most pods. Default 4, or `min` if that is more.
+                        type: integer
+                        minimum: 1
+                        maximum: 1000
+                      concurrency:
+                        description: Attempts at once in one pod, each in its own process. Default 4.
+                        type: integer
+                        minimum: 1
+                        maximum: 256
+                      idle:
+                        description: How long a pod may be idle before it goes. Default 5m.
+                        type: string
+                        pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                        maxLength: 64
+                  env:
+                    description: Environment variables, as in a container. Merged with the worker's by name.
+                    type: array
+                    maxItems: 256
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  envFrom:
+                    description: ConfigMaps and Secrets to take variables from, as in a container.
+                    type: array
+                    maxItems: 64
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  resources:
+                    description: Requests and limits, as in a container.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  serviceAccountName:
+                    description: The pod's service account. Without one, no API token is mounted.
+                    type: string
+                    minLength: 1
+                    maxLength: 253
+                  podTemplate:
+                    description: A pod template (`metadata`, `spec`), merged last. The task's container is `main`.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  args:
+                    description: A JSON object for the program. In a step, its undo and its rescue, values may hold `${...}`.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  argsJson:
+                    description: Args as JSON text, which arrives exactly and is never evaluated. `args` is laid over it.
+                    type: string
+                    maxLength: 1300000
+                  labels:
+                    description: Labels for the Job and its pod.
+                    type: object
+                    maxProperties: 64
+                    additionalProperties:
+                      type: string
+                      maxLength: 63
+                  timeout:
+                    description: How long an attempt may run. No limit by default.
+                    type: string
+                    pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                    maxLength: 64
+                  startTimeout:
+                    description: How long an attempt's pod may take to start. Default 10m.
+                    type: string
+                    pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                    maxLength: 64
+                  awaitTimeout:
+                    description: How long it may be Awaiting. No limit by default.
+                    type: string
+                    pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                    maxLength: 64
+                  runAt:
+                    description: The earliest start.
+                    type: string
+                    format: date-time
+                  delay:
+                    description: The earliest start, counted from the Job's creation.
+                    type: string
+                    pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                    maxLength: 64
+                  external:
+                    description: After it returns, await completion from outside. With no program it is an approval gate.
+                    type: boolean
+                  worker:
+                    description: A name in the Workflow's `workers`, or else a Worker. It supplies defaults for every field.
+                    type: string
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    maxLength: 63
+                  deps:
+                    description: Jobs in this namespace to wait for. If one fails, this Job is Cancelled.
+                    type: array
+                    maxItems: 100
+                    items:
+                      type: string
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      maxLength: 63
+                  rescue:
+                    description: Runs when the attempts are spent. If it completes, its output stands for this Job's.
+                    type: object
+                    properties:
+                      queue:
+                        description: The queue that admits it. No Queue object is needed. Default `default`.
+                        type: string
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        maxLength: 63
+                      priority:
+                        description: 0 to 9, with 0 first. Default 0.
+                        type: integer
+                        minimum: 0
+                        maximum: 9
+                      retry:
+                        description: When a failed attempt is tried again.
+                        type: object
+                        properties:
+                          maxAttempts:
+                            description: How many runs in all. Default 3, and 10 for an undo.
+                            type: integer
+                            minimum: 1
+                            maximum: 10000
+                          backoff:
+                            description: The wait after the first failure. Default 2s.
+                            type: string
+                            pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                            maxLength: 64
+                          factor:
+                            description: What each wait is multiplied by for the next. Default 2.
+                            type: number
+                            minimum: 1
+                            maximum: 100
+                          maxBackoff:
+                            description: The longest wait. Default 1h.
+                            type: string
+                            pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                            maxLength: 64
+                          jitter:
+                            description: The share by which a wait may be longer or shorter, to spread retries out. Default 0.1.
+                            type: number
+                            minimum: 0
+                            maximum: 1
+                          discardOn:
+                            description: Exit codes that end the Job with no more attempts.
+                            type: array
+                            maxItems: 255
+                            items:
+                              type: integer
+                              minimum: 1
+                              maximum: 255
+                          maxInterruptions:
+                            description: How many evictions, preemptions and lost pods are borne. They spend no attempt. Default 10.
+                            type: integer
+                            minimum: 0
+                            maximum: 10000
+                      output:
+                        description: How the output is read and kept.
+                        type: object
+                        properties:
+                          format:
+                            description: How to read what a command wrote to $BACKSTAY_OUTPUT. Default json.
+                            type: string
+                            enum:
+                            - json
+                            - text
+                          store:
+                            description: Where it is kept. Default ConfigMap, and Secret for a step that can read a Secret output.
+                            type: string
+                            enum:
+                            - ConfigMap
+                            - Secret
+                            - None
+                          large:
+                            description: Lets a command write up to 900 KiB in place of about 4 KiB, by adding a helper container.
+                            type: boolean
+                      image:
+                        description: The container image. A local run ignores it.
+                        type: string
+                        minLength: 1
+                        maxLength: 512
+                      command:
+                        description: A program and its arguments. `$(ARG_NAME)` expands to an arg; `${...}` is left alone.
+                        type: array
+                        minItems: 1
+                        maxItems: 256
+                        items:
+                          type: string
+                          maxLength: 122880
+                      app:
+                        description: The Python module that defines the handlers.
+                        type: string
+                        pattern: ^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$
+                        maxLength: 253
+                      handler:
+                        description: The name of a handler in `app`.
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+                      pool:
+                        description: Run handlers in warm pods. Without it, each attempt has a pod of its own.
+                        type: object
+                        properties:
+                          min:
+                            description: Pods to keep when idle. Default 0.
+                            type: integer
+                            minimum: 0
+                            maximum: 1000
+                          max:
+                            description: The most pods. Default 4, or `min` if that is more.
+                            type: integer
+                            minimum: 1
+                            maximum: 1000
+                          concurrency:
+                            description: Attempts at once in one pod, each in its own process. Default 4.
+                            type: integer
+                            minimum: 1
+                            maximum: 256
+                          idle:
+                            description: How long a pod may be idle before it goes. Default 5m.
+                            type: string
+                            pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                            maxLength: 64
+                      env:
+                        description: Environment variables, as in a container. Merged with the worker's by name.
+                        type: array
+                        maxItems: 256
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      envFrom:
+                        description: ConfigMaps and Secrets to take variables from, as in a container.
+                        type: array
+                        maxItems: 64
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      resources:
+                        description: Requests and limits, as in a container.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      serviceAccountName:
+                        description: The pod's service account. Without one, no API token is mounted.
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+                      podTemplate:
+                        description: A pod template (`metadata`, `spec`), merged last. The task's container is `main`.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      args:
+                        description: A JSON object for the program. In a step, its undo and its rescue, values may hold `${...}`.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      argsJson:
+                        description: Args as JSON text, which arrives exactly and is never evaluated. `args` is laid over it.
+                        type: string
+                        maxLength: 1300000
+                      labels:
+                        description: Labels for the Job and its pod.
+                        type: object
+                        maxProperties: 64
+                        additionalProperties:
+                          type: string
+                          maxLength: 63
+                      timeout:
+                        description: How long an attempt may run. No limit by default.
+                        type: string
+                        pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                        maxLength: 64
+                      startTimeout:
+                        description: How long an attempt's pod may take to start. Default 10m.
+                        type: string
+                        pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                        maxLength: 64
+                      awaitTimeout:
+                        description: How long it may be Awaiting. No limit by default.
+                        type: string
+                        pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                        maxLength: 64
+                      runAt:
+                        description: The earliest start.
+                        type: string
+                        format: date-time
+                      delay:
+                        description: The earliest start, counted from the Job's creation.
+                        type: string
+                        pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                        maxLength: 64
+                      external:
+                        description: After it returns, await completion from outside. With no program it is an approval gate.
+                        type: boolean
+                      worker:
+                        description: A name in the Workflow's `workers`, or else a Worker. It supplies defaults for every field.
+                        type: string
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        maxLength: 63
+                  unique:
+                    description: Drop this Job if an equal one came first.
+                    type: object
+                    properties:
+                      key:
+                        description: What makes two the same. By default the program and its args.
+                        type: string
+                        minLength: 1
+                        maxLength: 1024
+                      period:
+                        description: How long after the original's creation. By default, until the original finishes.
+                        type: string
+                        pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                        maxLength: 64
+                  serialKey:
+                    description: Jobs and Workflows with the same key run one at a time, in order of arrival.
+                    type: string
+                    minLength: 1
+                    maxLength: 1024
+                  cancel:
+                    description: Set to true to stop the Job.
+                    type: boolean
+                  ttl:
+                    description: Delete the Job this long after it finishes.
+                    type: string
+                    pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                    maxLength: 64
+                x-kubernetes-validations:
+                - rule: '!(has(self.command) && has(self.handler))'
+                  message: 'command and handler are both set: keep one'
+              workflow:
+                description: The Workflow to create at each tick. Its expressions see the tick as `workflow.scheduledAt`.
+                type: object
+                properties:
+                  queue:
+                    description: The queue that admits it. No Queue object is needed. Default `default`.
+                    type: string
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    maxLength: 63
+                  priority:
+                    description: 0 to 9, with 0 first. Default 0.
+                    type: integer
+                    minimum: 0
+                    maximum: 9
+                  retry:
+                    description: When a failed attempt is tried again.
+                    type: object
+                    properties:
+                      maxAttempts:
+                        description: How many runs in all. Default 3, and 10 for an undo.
+                        type: integer
+                        minimum: 1
+                        maximum: 10000
+                      backoff:
+                        description: The wait after the first failure. Default 2s.
+                        type: string
+                        pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                        maxLength: 64
+                      factor:
+                        description: What each wait is multiplied by for the next. Default 2.
+                        type: number
+                        minimum: 1
+                        maximum: 100
+                      maxBackoff:
+                        description: The longest wait. Default 1h.
+                        type: string
+                        pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                        maxLength: 64
+                      jitter:
+                        description: The share by which a wait may be longer or shorter, to spread retries out. Default 0.1.
+                        type: number
+                        minimum: 0
+                        maximum: 1
+                      discardOn:
+                        description: Exit codes that end the Job with no more attempts.
+                        type: array
+                        maxItems: 255
+                        items:
+                          type: integer
+                          minimum: 1
+                          maximum: 255
+                      maxInterruptions:
+                        description: How many evictions, preemptions and lost pods are borne. They spend no attempt. Default 10.
+                        type: integer
+                        minimum: 0
+                        maximum: 10000
+                  output:
+                    description: How the output is read and kept.
+                    type: object
+                    properties:
+                      format:
+                        description: How to read what a command wrote to $BACKSTAY_OUTPUT. Default json.
+                        type: string
+                        enum:
+                        - json
+                        - text
+                      store:
+                        description: Where it is kept. Default ConfigMap, and Secret for a step that can read a Secret output.
+                        type: string
+                        enum:
+                        - ConfigMap
+                        - Secret
+                        - None
+                      large:
+                        description: Lets a command write up to 900 KiB in place of about 4 KiB, by adding a helper container.
+                        type: boolean
+                  args:
+                    description: A JSON object that expressions see as `args`. It is data, and is never evaluated.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  argsJson:
+                    description: Args as JSON text, which arrives exactly. `args` is laid over it.
+                    type: string
+                    maxLength: 1300000
+                  workers:
+                    description: Workers by name, for this Workflow alone.
+                    type: object
+                    maxProperties: 100
+                    additionalProperties:
+                      description: Defaults for the tasks that name this worker.
+                      type: object
+                      properties:
+                        queue:
+                          description: The queue that admits it. No Queue object is needed. Default `default`.
+                          type: string
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          maxLength: 63
+                        priority:
+                          description: 0 to 9, with 0 first. Default 0.
+                          type: integer
+                          minimum: 0
+                          maximum: 9
+                        retry:
+                          description: When a failed attempt is tried again.
+                          type: object
+                          properties:
+                            maxAttempts:
+                              description: How many runs in all. Default 3, and 10 for an undo.
+                              type: integer
+                              minimum: 1
+                              maximum: 10000
+                            backoff:
+                              description: The wait after the first failure. Default 2s.
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            factor:
+                              description: What each wait is multiplied by for the next. Default 2.
+                              type: number
+                              minimum: 1
+                              maximum: 100
+                            maxBackoff:
+                              description: The longest wait. Default 1h.
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            jitter:
+                              description: The share by which a wait may be longer or shorter, to spread retries out. Default 0.1.
+                              type: number
+                              minimum: 0
+                              maximum: 1
+                            discardOn:
+                              description: Exit codes that end the Job with no more attempts.
+                              type: array
+                              maxItems: 255
+                              items:
+                                type: integer
+                                minimum: 1
+                                maximum: 255
+                            maxInterruptions:
+                              description: How many evictions, preemptions and lost pods are borne. They spend no attempt. Default 10.
+                              type: integer
+                              minimum: 0
+                              maximum: 10000
+                        output:
+                          description: How the output is read and kept.
+                          type: object
+                          properties:
+                            format:
+                              description: How to read what a command wrote to $BACKSTAY_OUTPUT. Default json.
+                              type: string
+                              enum:
+                              - json
+                              - text
+                            store:
+                              description: Where it is kept. Default ConfigMap, and Secret for a step that can read a Secret output.
+                              type: string
+                              enum:
+                              - ConfigMap
+                              - Secret
+                              - None
+                            large:
+                              description: Lets a command write up to 900 KiB in place of about 4 KiB, by adding a helper container.
+                              type: boolean
+                        image:
+                          description: The container image. A local run ignores it.
+                          type: string
+                          minLength: 1
+                          maxLength: 512
+                        command:
+                          description: A program and its arguments. `$(ARG_NAME)` expands to an arg; `${...}` is left alone.
+                          type: array
+                          minItems: 1
+                          maxItems: 256
+                          items:
+                            type: string
+                            maxLength: 122880
+                        app:
+                          description: The Python module that defines the handlers.
+                          type: string
+                          pattern: ^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$
+                          maxLength: 253
+                        handler:
+                          description: The name of a handler in `app`.
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                        pool:
+                          description: Run handlers in warm pods. Without it, each attempt has a pod of its own.
+                          type: object
+                          properties:
+                            min:
+                              description: Pods to keep when idle. Default 0.
+                              type: integer
+                              minimum: 0
+                              maximum: 1000
+                            max:
+                              description: The most pods. Default 4, or `min` if that is more.
+                              type: integer
+                              minimum: 1
+                              maximum: 1000
+                            concurrency:
+                              description: Attempts at once in one pod, each in its own process. Default 4.
+                              type: integer
+                              minimum: 1
+                              maximum: 256
+                            idle:
+                              description: How long a pod may be idle before it goes. Default 5m.
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                        env:
+                          description: Environment variables, as in a container. Merged with the worker's by name.
+                          type: array
+                          maxItems: 256
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        envFrom:
+                          description: ConfigMaps and Secrets to take variables from, as in a container.
+                          type: array
+                          maxItems: 64
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        resources:
+                          description: Requests and limits, as in a container.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        serviceAccountName:
+                          description: The pod's service account. Without one, no API token is mounted.
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                        podTemplate:
+                          description: A pod template (`metadata`, `spec`), merged last. The task's container is `main`.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        args:
+                          description: A JSON object for the program. In a step, its undo and its rescue, values may hold `${...}`.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        argsJson:
+                          description: Args as JSON text, which arrives exactly and is never evaluated. `args` is laid over it.
+                          type: string
+                          maxLength: 1300000
+                        labels:
+                          description: Labels for the Job and its pod.
+                          type: object
+                          maxProperties: 64
+                          additionalProperties:
+                            type: string
+                            maxLength: 63
+                        timeout:
+                          description: How long an attempt may run. No limit by default.
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        startTimeout:
+                          description: How long an attempt's pod may take to start. Default 10m.
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        awaitTimeout:
+                          description: How long it may be Awaiting. No limit by default.
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        runAt:
+                          description: The earliest start.
+                          type: string
+                          format: date-time
+                        delay:
+                          description: The earliest start, counted from the Job's creation.
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        external:
+                          description: After it returns, await completion from outside. With no program it is an approval gate.
+                          type: boolean
+                  steps:
+                    description: The steps.
+                    type: array
+                    minItems: 1
+                    maxItems: 5000
+                    items:
+                      description: A task in a graph. It becomes a Job once it is runnable.
+                      type: object
+                      required:
+                      - name
+                      properties:
+                        queue:
+                          description: The queue that admits it. No Queue object is needed. Default `default`.
+                          type: string
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          maxLength: 63
+                        priority:
+                          description: 0 to 9, with 0 first. Default 0.
+                          type: integer
+                          minimum: 0
+                          maximum: 9
+                        retry:
+                          description: When a failed attempt is tried again.
+                          type: object
+                          properties:
+                            maxAttempts:
+                              description: How many runs in all. Default 3, and 10 for an undo.
+                              type: integer
+                              minimum: 1
+                              maximum: 10000
+                            backoff:
+                              description: The wait after the first failure. Default 2s.
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            factor:
+                              description: What each wait is multiplied by for the next. Default 2.
+                              type: number
+                              minimum: 1
+                              maximum: 100
+                            maxBackoff:
+                              description: The longest wait. Default 1h.
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            jitter:
+                              description: The share by which a wait may be longer or shorter, to spread retries out. Default 0.1.
+                              type: number
+                              minimum: 0
+                              maximum: 1
+                            discardOn:
+                              description: Exit codes that end the Job with no more attempts.
+                              type: array
+                              maxItems: 255
+                              items:
+                                type: integer
+                                minimum: 1
+                                maximum: 255
+                            maxInterruptions:
+                              description: How many evictions, preemptions and lost pods are borne. They spend no attempt. Default 10.
+                              type: integer
+                              minimum: 0
+                              maximum: 10000
+                        output:
+                          description: How the output is read and kept.
+                          type: object
+                          properties:
+                            format:
+                              description: How to read what a command wrote to $BACKSTAY_OUTPUT. Default json.
+                              type: string
+                              enum:
+                              - json
+                              - text
+                            store:
+                              description: Where it is kept. Default ConfigMap, and Secret for a step that can read a Secret output.
+                              type: string
+                              enum:
+                              - ConfigMap
+                              - Secret
+                              - None
+                            large:
+                              description: Lets a command write up to 900 KiB in place of about 4 KiB, by adding a helper container.
+                              type: boolean
+                        image:
+                          description: The container image. A local run ignores it.
+                          type: string
+                          minLength: 1
+                          maxLength: 512
+                        command:
+                          description: A program and its arguments. `$(ARG_NAME)` expands to an arg; `${...}` is left alone.
+                          type: array
+                          minItems: 1
+                          maxItems: 256
+                          items:
+                            type: string
+                            maxLength: 122880
+                        app:
+                          description: The Python module that defines the handlers.
+                          type: string
+                          pattern: ^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$
+                          maxLength: 253
+                        handler:
+                          description: The name of a handler in `app`.
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                        pool:
+                          description: Run handlers in warm pods. Without it, each attempt has a pod of its own.
+                          type: object
+                          properties:
+                            min:
+                              description: Pods to keep when idle. Default 0.
+                              type: integer
+                              minimum: 0
+                              maximum: 1000
+                            max:
+                              description: The most pods. Default 4, or `min` if that is more.
+                              type: integer
+                              minimum: 1
+                              maximum: 1000
+                            concurrency:
+                              description: Attempts at once in one pod, each in its own process. Default 4.
+                              type: integer
+                              minimum: 1
+                              maximum: 256
+                            idle:
+                              description: How long a pod may be idle before it goes. Default 5m.
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                        env:
+                          description: Environment variables, as in a container. Merged with the worker's by name.
+                          type: array
+                          maxItems: 256
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        envFrom:
+                          description: ConfigMaps and Secrets to take variables from, as in a container.
+                          type: array
+                          maxItems: 64
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        resources:
+                          description: Requests and limits, as in a container.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        serviceAccountName:
+                          description: The pod's service account. Without one, no API token is mounted.
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                        podTemplate:
+                          description: A pod template (`metadata`, `spec`), merged last. The task's container is `main`.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        args:
+                          description: A JSON object for the program. In a step, its undo and its rescue, values may hold `${...}`.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        argsJson:
+                          description: Args as JSON text, which arrives exactly and is never evaluated. `args` is laid over it.
+                          type: string
+                          maxLength: 1300000
+                        labels:
+                          description: Labels for the Job and its pod.
+                          type: object
+                          maxProperties: 64
+                          additionalProperties:
+                            type: string
+                            maxLength: 63
+                        timeout:
+                          description: How long an attempt may run. No limit by default.
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        startTimeout:
+                          description: How long an attempt's pod may take to start. Default 10m.
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        awaitTimeout:
+                          description: How long it may be Awaiting. No limit by default.
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        runAt:
+                          description: The earliest start.
+                          type: string
+                          format: date-time
+                        delay:
+                          description: The earliest start, counted from the Job's creation.
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        external:
+                          description: After it returns, await completion from outside. With no program it is an approval gate.
+                          type: boolean
+                        worker:
+                          description: A name in the Workflow's `workers`, or else a Worker. It supplies defaults for every field.
+                          type: string
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          maxLength: 63
+                        name:
+                          description: Its name, unique in the Workflow.
+                          type: string
+                          pattern: ^[A-Za-z0-9]([-A-Za-z0-9_]*[A-Za-z0-9])?$
+                          maxLength: 63
+                        deps:
+                          description: The steps to wait for.
+                          type: array
+                          maxItems: 5000
+                          items:
+                            type: string
+                            pattern: ^[A-Za-z0-9]([-A-Za-z0-9_]*[A-Za-z0-9])?$
+                            maxLength: 63
+                        when:
+                          description: An expression such as `${args.notify}`. If it is false, the step is skipped.
+                          type: string
+                          minLength: 1
+                          maxLength: 4096
+                        allowFailure:
+                          description: If it fails, the run goes on and its output is null.
+                          type: boolean
+                        rescue:
+                          description: Runs when the attempts are spent. If it completes, its output stands for the step's.
+                          type: object
+                          properties:
+                            queue:
+                              description: The queue that admits it. No Queue object is needed. Default `default`.
+                              type: string
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              maxLength: 63
+                            priority:
+                              description: 0 to 9, with 0 first. Default 0.
+                              type: integer
+                              minimum: 0
+                              maximum: 9
+                            retry:
+                              description: When a failed attempt is tried again.
+                              type: object
+                              properties:
+                                maxAttempts:
+                                  description: How many runs in all. Default 3, and 10 for an undo.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 10000
+                                backoff:
+                                  description: The wait after the first failure. Default 2s.
+                                  type: string
+                                  pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                                  maxLength: 64
+                                factor:
+                                  description: What each wait is multiplied by for the next. Default 2.
+                                  type: number
+                                  minimum: 1
+                                  maximum: 100
+                                maxBackoff:
+                                  description: The longest wait. Default 1h.
+                                  type: string
+                                  pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                                  maxLength: 64
+                                jitter:
+                                  description: The share by which a wait may be longer or shorter, to spread retries out. Default 0.1.
+                                  type: number
+                                  minimum: 0
+                                  maximum: 1
+                                discardOn:
+                                  description: Exit codes that end the Job with no more attempts.
+                                  type: array
+                                  maxItems: 255
+                                  items:
+                                    type: integer
+                                    minimum: 1
+                                    maximum: 255
+                                maxInterruptions:
+                                  description: How many evictions, preemptions and lost pods are borne. They spend no attempt. Default 10.
+                                  type: integer
+                                  minimum: 0
+                                  maximum: 10000
+                            output:
+                              description: How the output is read and kept.
+                              type: object
+                              properties:
+                                format:
+                                  description: How to read what a command wrote to $BACKSTAY_OUTPUT. Default json.
+                                  type: string
+                                  enum:
+                                  - json
+                                  - text
+                                store:
+                                  description: Where it is kept. Default ConfigMap, and Secret for a step that can read a Secret output.
+                                  type: string
+                                  enum:
+                                  - ConfigMap
+                                  - Secret
+                                  - None
+                                large:
+                                  description: Lets a command write up to 900 KiB in place of about 4 KiB, by adding a helper container.
+                                  type: boolean
+                            image:
+                              description: The container image. A local run ignores it.
+                              type: string
+                              minLength: 1
+                              maxLength: 512
+                            command:
+                              description: A program and its arguments. `$(ARG_NAME)` expands to an arg; `${...}` is left alone.
+                              type: array
+                              minItems: 1
+                              maxItems: 256
+                              items:
+                                type: string
+                                maxLength: 122880
+                            app:
+                              description: The Python module that defines the handlers.
+                              type: string
+                              pattern: ^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$
+                              maxLength: 253
+                            handler:
+                              description: The name of a handler in `app`.
+                              type: string
+                              minLength: 1
+                              maxLength: 253
+                            pool:
+                              description: Run handlers in warm pods. Without it, each attempt has a pod of its own.
+                              type: object
+                              properties:
+                                min:
+                                  description: Pods to keep when idle. Default 0.
+                                  type: integer
+                                  minimum: 0
+                                  maximum: 1000
+                                max:
+                                  description: The most pods. Default 4, or `min` if that is more.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 1000
+                                concurrency:
+                                  description: Attempts at once in one pod, each in its own process. Default 4.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 256
+                                idle:
+                                  description: How long a pod may be idle before it goes. Default 5m.
+                                  type: string
+                                  pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                                  maxLength: 64
+                            env:
+                              description: Environment variables, as in a container. Merged with the worker's by name.
+                              type: array
+                              maxItems: 256
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                            envFrom:
+                              description: ConfigMaps and Secrets to take variables from, as in a container.
+                              type: array
+                              maxItems: 64
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                            resources:
+                              description: Requests and limits, as in a container.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            serviceAccountName:
+                              description: The pod's service account. Without one, no API token is mounted.
+                              type: string
+                              minLength: 1
+                              maxLength: 253
+                            podTemplate:
+                              description: A pod template (`metadata`, `spec`), merged last. The task's container is `main`.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            args:
+                              description: A JSON object for the program. In a step, its undo and its rescue, values may hold `${...}`.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            argsJson:
+                              description: Args as JSON text, which arrives exactly and is never evaluated. `args` is laid over it.
+                              type: string
+                              maxLength: 1300000
+                            labels:
+                              description: Labels for the Job and its pod.
+                              type: object
+                              maxProperties: 64
+                              additionalProperties:
+                                type: string
+                                maxLength: 63
+                            timeout:
+                              description: How long an attempt may run. No limit by default.
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            startTimeout:
+                              description: How long an attempt's pod may take to start. Default 10m.
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            awaitTimeout:
+                              description: How long it may be Awaiting. No limit by default.
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            runAt:
+                              description: The earliest start.
+                              type: string
+                              format: date-time
+                            delay:
+                              description: The earliest start, counted from the Job's creation.
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            external:
+                              description: After it returns, await completion from outside. With no program it is an approval gate.
+                              type: boolean
+                            worker:
+                              description: A name in the Workflow's `workers`, or else a Worker. It supplies defaults for every field.
+                              type: string
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              maxLength: 63
+                        compensate:
+                          description: What undoes the step when the run fails, is cancelled or is deleted unfinished.
+                          type: object
+                          properties:
+                            queue:
+                              description: The queue that admits it. No Queue object is needed. Default `default`.
+                              type: string
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              maxLength: 63
+                            priority:
+                              description: 0 to 9, with 0 first. Default 0.
+                              type: integer
+                              minimum: 0
+                              maximum: 9
+                            retry:
+                              description: When a failed attempt is tried again.
+                              type: object
+                              properties:
+                                maxAttempts:
+                                  description: How many runs in all. Default 3, and 10 for an undo.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 10000
+                                backoff:
+                                  description: The wait after the first failure. Default 2s.
+                                  type: string
+                                  pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                                  maxLength: 64
+                                factor:
+                                  description: What each wait is multiplied by for the next. Default 2.
+                                  type: number
+                                  minimum: 1
+                                  maximum: 100
+                                maxBackoff:
+                                  description: The longest wait. Default 1h.
+                                  type: string
+                                  pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                                  maxLength: 64
+                                jitter:
+                                  description: The share by which a wait may be longer or shorter, to spread retries out. Default 0.1.
+                                  type: number
+                                  minimum: 0
+                                  maximum: 1
+                                discardOn:
+                                  description: Exit codes that end the Job with no more attempts.
+                                  type: array
+                                  maxItems: 255
+                                  items:
+                                    type: integer
+                                    minimum: 1
+                                    maximum: 255
+                                maxInterruptions:
+                                  description: How many evictions, preemptions and lost pods are borne. They spend no attempt. Default 10.
+                                  type: integer
+                                  minimum: 0
+                                  maximum: 10000
+                            output:
+                              description: How the output is read and kept.
+                              type: object
+                              properties:
+                                format:
+                                  description: How to read what a command wrote to $BACKSTAY_OUTPUT. Default json.
+                                  type: string
+                                  enum:
+                                  - json
+                                  - text
+                                store:
+                                  description: Where it is kept. Default ConfigMap, and Secret for a step that can read a Secret output.
+                                  type: string
+                                  enum:
+                                  - ConfigMap
+                                  - Secret
+                                  - None
+                                large:
+                                  description: Lets a command write up to 900 KiB in place of about 4 KiB, by adding a helper container.
+                                  type: boolean
+                            image:
+                              description: The container image. A local run ignores it.
+                              type: string
+                              minLength: 1
+                              maxLength: 512
+                            command:
+                              description: A program and its arguments. `$(ARG_NAME)` expands to an arg; `${...}` is left alone.
+                              type: array
+                              minItems: 1
+                              maxItems: 256
+                              items:
+                                type: string
+                                maxLength: 122880
+                            app:
+                              description: The Python module that defines the handlers.
+                              type: string
+                              pattern: ^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$
+                              maxLength: 253
+                            handler:
+                              description: The name of a handler in `app`.
+                              type: string
+                              minLength: 1
+                              maxLength: 253
+                            pool:
+                              description: Run handlers in warm pods. Without it, each attempt has a pod of its own.
+                              type: object
+                              properties:
+                                min:
+                                  description: Pods to keep when idle. Default 0.
+                                  type: integer
+                                  minimum: 0
+                                  maximum: 1000
+                                max:
+                                  description: The most pods. Default 4, or `min` if that is more.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 1000
+                                concurrency:
+                                  description: Attempts at once in one pod, each in its own process. Default 4.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 256
+                                idle:
+                                  description: How long a pod may be idle before it goes. Default 5m.
+                                  type: string
+                                  pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                                  maxLength: 64
+                            env:
+                              description: Environment variables, as in a container. Merged with the worker's by name.
+                              type: array
+                              maxItems: 256
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                            envFrom:
+                              description: ConfigMaps and Secrets to take variables from, as in a container.
+                              type: array
+                              maxItems: 64
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                            resources:
+                              description: Requests and limits, as in a container.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            serviceAccountName:
+                              description: The pod's service account. Without one, no API token is mounted.
+                              type: string
+                              minLength: 1
+                              maxLength: 253
+                            podTemplate:
+                              description: A pod template (`metadata`, `spec`), merged last. The task's container is `main`.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            args:
+                              description: A JSON object for the program. In a step, its undo and its rescue, values may hold `${...}`.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            argsJson:
+                              description: Args as JSON text, which arrives exactly and is never evaluated. `args` is laid over it.
+                              type: string
+                              maxLength: 1300000
+                            labels:
+                              description: Labels for the Job and its pod.
+                              type: object
+                              maxProperties: 64
+                              additionalProperties:
+                                type: string
+                                maxLength: 63
+                            timeout:
+                              description: How long an attempt may run. No limit by default.
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            startTimeout:
+                              description: How long an attempt's pod may take to start. Default 10m.
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            awaitTimeout:
+                              description: How long it may be Awaiting. No limit by default.
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            runAt:
+                              description: The earliest start.
+                              type: string
+                              format: date-time
+                            delay:
+                              description: The earliest start, counted from the Job's creation.
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            external:
+                              description: After it returns, await completion from outside. With no program it is an approval gate.
+                              type: boolean
+                            worker:
+                              description: A name in the Workflow's `workers`, or else a Worker. It supplies defaults for every field.
+                              type: string
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              maxLength: 63
+                            includeFailed:
+                              description: If false, a step whose every attempt itself reported failure is not undone. Default true.
+                              type: boolean
+                        forEach:
+                          description: Run the step once for each item.
+                          type: object
+                          properties:
+                            items:
+                              description: A list, or an expression that gives one.
+                              x-kubernetes-preserve-unknown-fields: true
+                            range:
+                              description: A count, `[start, stop]` or `[start, stop, step]`, or an expression that gives one of those.
+                              x-kubernetes-preserve-unknown-fields: true
+                            uploaded:
+                              description: The items were uploaded in pages by `client.map` or `backstay map`.
+                              type: boolean
+                            batchSize:
+                              description: How many items one Job carries. Above 1 it needs a handler. Default 1.
+                              type: integer
+                              minimum: 1
+                              maximum: 50000
+                            parallelism:
+                              description: How many of its Jobs are unfinished at once. Default 50.
+                              type: integer
+                              minimum: 1
+                              maximum: 1000
+                            maxFailures:
+                              description: How many items may fail before the step does. Default 0.
+                              type: integer
+                              minimum: 0
+                              maximum: 10000000
+                        workflow:
+                          description: A WorkflowTemplate to run in place of a program. Its result is the step's output.
+                          type: string
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          maxLength: 63
+                        serialKey:
+                          description: Jobs and Workflows with the same key run one at a time. May hold `${...}`.
+                          type: string
+                          minLength: 1
+                          maxLength: 1024
+                      x-kubernetes-validations:
+                      - rule: '!(has(self.command) && has(self.handler))'
+                        message: 'command and handler are both set: keep one'
+                  finally:
+                    description: Steps that run last, whatever happened. They see the outcome in `workflow`.
+                    type: array
+                    maxItems: 100
+                    items:
+                      description: A task in a graph. It becomes a Job once it is runnable.
+                      type: object
+                      required:
+                      - name
+                      properties:
+                        queue:
+                          description: The queue that admits it. No Queue object is needed. Default `default`.
+                          type: string
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          maxLength: 63
+                        priority:
+                          description: 0 to 9, with 0 first. Default 0.
+                          type: integer
+                          minimum: 0
+                          maximum: 9
+                        retry:
+                          description: When a failed attempt is tried again.
+                          type: object
+                          properties:
+                            maxAttempts:
+                              description: How many runs in all. Default 3, and 10 for an undo.
+                              type: integer
+                              minimum: 1
+                              maximum: 10000
+                            backoff:
+                              description: The wait after the first failure. Default 2s.
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            factor:
+                              description: What each wait is multiplied by for the next. Default 2.
+                              type: number
+                              minimum: 1
+                              maximum: 100
+                            maxBackoff:
+                              description: The longest wait. Default 1h.
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            jitter:
+                              description: The share by which a wait may be longer or shorter, to spread retries out. Default 0.1.
+                              type: number
+                              minimum: 0
+                              maximum: 1
+                            discardOn:
+                              description: Exit codes that end the Job with no more attempts.
+                              type: array
+                              maxItems: 255
+                              items:
+                                type: integer
+                                minimum: 1
+                                maximum: 255
+                            maxInterruptions:
+                              description: How many evictions, preemptions and lost pods are borne. They spend no attempt. Default 10.
+                              type: integer
+                              minimum: 0
+                              maximum: 10000
+                        output:
+                          description: How the output is read and kept.
+                          type: object
+                          properties:
+                            format:
+                              description: How to read what a command wrote to $BACKSTAY_OUTPUT. Default json.
+                              type: string
+                              enum:
+                              - json
+                              - text
+                            store:
+                              description: Where it is kept. Default ConfigMap, and Secret for a step that can read a Secret output.
+                              type: string
+                              enum:
+                              - ConfigMap
+                              - Secret
+                              - None
+                            large:
+                              description: Lets a command write up to 900 KiB in place of about 4 KiB, by adding a helper container.
+                              type: boolean
+                        image:
+                          description: The container image. A local run ignores it.
+                          type: string
+                          minLength: 1
+                          maxLength: 512
+                        command:
+                          description: A program and its arguments. `$(ARG_NAME)` expands to an arg; `${...}` is left alone.
+                          type: array
+                          minItems: 1
+                          maxItems: 256
+                          items:
+                            type: string
+                            maxLength: 122880
+                        app:
+                          description: The Python module that defines the handlers.
+                          type: string
+                          pattern: ^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$
+                          maxLength: 253
+                        handler:
+                          description: The name of a handler in `app`.
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                        pool:
+                          description: Run handlers in warm pods. Without it, each attempt has a pod of its own.
+                          type: object
+                          properties:
+                            min:
+                              description: Pods to keep when idle. Default 0.
+                              type: integer
+                              minimum: 0
+                              maximum: 1000
+                            max:
+                              description: The most pods. Default 4, or `min` if that is more.
+                              type: integer
+                              minimum: 1
+                              maximum: 1000
+                            concurrency:
+                              description: Attempts at once in one pod, each in its own process. Default 4.
+                              type: integer
+                              minimum: 1
+                              maximum: 256
+                            idle:
+                              description: How long a pod may be idle before it goes. Default 5m.
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                        env:
+                          description: Environment variables, as in a container. Merged with the worker's by name.
+                          type: array
+                          maxItems: 256
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        envFrom:
+                          description: ConfigMaps and Secrets to take variables from, as in a container.
+                          type: array
+                          maxItems: 64
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        resources:
+                          description: Requests and limits, as in a container.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        serviceAccountName:
+                          description: The pod's service account. Without one, no API token is mounted.
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                        podTemplate:
+                          description: A pod template (`metadata`, `spec`), merged last. The task's container is `main`.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        args:
+                          description: A JSON object for the program. In a step, its undo and its rescue, values may hold `${...}`.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        argsJson:
+                          description: Args as JSON text, which arrives exactly and is never evaluated. `args` is laid over it.
+                          type: string
+                          maxLength: 1300000
+                        labels:
+                          description: Labels for the Job and its pod.
+                          type: object
+                          maxProperties: 64
+                          additionalProperties:
+                            type: string
+                            maxLength: 63
+                        timeout:
+                          description: How long an attempt may run. No limit by default.
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        startTimeout:
+                          description: How long an attempt's pod may take to start. Default 10m.
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        awaitTimeout:
+                          description: How long it may be Awaiting. No limit by default.
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        runAt:
+                          description: The earliest start.
+                          type: string
+                          format: date-time
+                        delay:
+                          description: The earliest start, counted from the Job's creation.
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        external:
+                          description: After it returns, await completion from outside. With no program it is an approval gate.
+                          type: boolean
+                        worker:
+                          description: A name in the Workflow's `workers`, or else a Worker. It supplies defaults for every field.
+                          type: string
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          maxLength: 63
+                        name:
+                          description: Its name, unique in the Workflow.
+                          type: string
+                          pattern: ^[A-Za-z0-9]([-A-Za-z0-9_]*[A-Za-z0-9])?$
+                          maxLength: 63
+                        deps:
+                          description: The steps to wait for.
+                          type: array
+                          maxItems: 5000
+                          items:
+                            type: string
+                            pattern: ^[A-Za-z0-9]([-A-Za-z0-9_]*[A-Za-z0-9])?$
+                            maxLength: 63
+                        when:
+                          description: An expression such as `${args.notify}`. If it is false, the step is skipped.
+                          type: string
+                          minLength: 1
+                          maxLength: 4096
+                        allowFailure:
+                          description: If it fails, the run goes on and its output is null.
+                          type: boolean
+                        rescue:
+                          description: Runs when the attempts are spent. If it completes, its output stands for the step's.
+                          type: object
+                          properties:
+                            queue:
+                              description: The queue that admits it. No Queue object is needed. Default `default`.
+                              type: string
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              maxLength: 63
+                            priority:
+                              description: 0 to 9, with 0 first. Default 0.
+                              type: integer
+                              minimum: 0
+                              maximum: 9
+                            retry:
+                              description: When a failed attempt is tried again.
+                              type: object
+                              properties:
+                                maxAttempts:
+                                  description: How many runs in all. Default 3, and 10 for an undo.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 10000
+                                backoff:
+                                  description: The wait after the first failure. Default 2s.
+                                  type: string
+                                  pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                                  maxLength: 64
+                                factor:
+                                  description: What each wait is multiplied by for the next. Default 2.
+                                  type: number
+                                  minimum: 1
+                                  maximum: 100
+                                maxBackoff:
+                                  description: The longest wait. Default 1h.
+                                  type: string
+                                  pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                                  maxLength: 64
+                                jitter:
+                                  description: The share by which a wait may be longer or shorter, to spread retries out. Default 0.1.
+                                  type: number
+                                  minimum: 0
+                                  maximum: 1
+                                discardOn:
+                                  description: Exit codes that end the Job with no more attempts.
+                                  type: array
+                                  maxItems: 255
+                                  items:
+                                    type: integer
+                                    minimum: 1
+                                    maximum: 255
+                                maxInterruptions:
+                                  description: How many evictions, preemptions and lost pods are borne. They spend no attempt. Default 10.
+                                  type: integer
+                                  minimum: 0
+                                  maximum: 10000
+                            output:
+                              description: How the output is read and kept.
+                              type: object
+                              properties:
+                                format:
+                                  description: How to read what a command wrote to $BACKSTAY_OUTPUT. Default json.
+                                  type: string
+                                  enum:
+                                  - json
+                                  - text
+                                store:
+                                  description: Where it is kept. Default ConfigMap, and Secret for a step that can read a Secret output.
+                                  type: string
+                                  enum:
+                                  - ConfigMap
+                                  - Secret
+                                  - None
+                                large:
+                                  description: Lets a command write up to 900 KiB in place of about 4 KiB, by adding a helper container.
+                                  type: boolean
+                            image:
+                              description: The container image. A local run ignores it.
+                              type: string
+                              minLength: 1
+                              maxLength: 512
+                            command:
+                              description: A program and its arguments. `$(ARG_NAME)` expands to an arg; `${...}` is left alone.
+                              type: array
+                              minItems: 1
+                              maxItems: 256
+                              items:
+                                type: string
+                                maxLength: 122880
+                            app:
+                              description: The Python module that defines the handlers.
+                              type: string
+                              pattern: ^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$
+                              maxLength: 253
+                            handler:
+                              description: The name of a handler in `app`.
+                              type: string
+                              minLength: 1
+                              maxLength: 253
+                            pool:
+                              description: Run handlers in warm pods. Without it, each attempt has a pod of its own.
+                              type: object
+                              properties:
+                                min:
+                                  description: Pods to keep when idle. Default 0.
+                                  type: integer
+                                  minimum: 0
+                                  maximum: 1000
+                                max:
+                                  description: The most pods. Default 4, or `min` if that is more.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 1000
+                                concurrency:
+                                  description: Attempts at once in one pod, each in its own process. Default 4.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 256
+                                idle:
+                                  description: How long a pod may be idle before it goes. Default 5m.
+                                  type: string
+                                  pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                                  maxLength: 64
+                            env:
+                              description: Environment variables, as in a container. Merged with the worker's by name.
+                              type: array
+                              maxItems: 256
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                            envFrom:
+                              description: ConfigMaps and Secrets to take variables from, as in a container.
+                              type: array
+                              maxItems: 64
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                            resources:
+                              description: Requests and limits, as in a container.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            serviceAccountName:
+                              description: The pod's service account. Without one, no API token is mounted.
+                              type: string
+                              minLength: 1
+                              maxLength: 253
+                            podTemplate:
+                              description: A pod template (`metadata`, `spec`), merged last. The task's container is `main`.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            args:
+                              description: A JSON object for the program. In a step, its undo and its rescue, values may hold `${...}`.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            argsJson:
+                              description: Args as JSON text, which arrives exactly and is never evaluated. `args` is laid over it.
+                              type: string
+                              maxLength: 1300000
+                            labels:
+                              description: Labels for the Job and its pod.
+                              type: object
+                              maxProperties: 64
+                              additionalProperties:
+                                type: string
+                                maxLength: 63
+                            timeout:
+                              description: How long an attempt may run. No limit by default.
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            startTimeout:
+                              description: How long an attempt's pod may take to start. Default 10m.
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            awaitTimeout:
+                              description: How long it may be Awaiting. No limit by default.
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            runAt:
+                              description: The earliest start.
+                              type: string
+                              format: date-time
+                            delay:
+                              description: The earliest start, counted from the Job's creation.
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            external:
+                              description: After it returns, await completion from outside. With no program it is an approval gate.
+                              type: boolean
+                            worker:
+                              description: A name in the Workflow's `workers`, or else a Worker. It supplies defaults for every field.
+                              type: string
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              maxLength: 63
+                        compensate:
+                          description: What undoes the step when the run fails, is cancelled or is deleted unfinished.
+                          type: object
+                          properties:
+                            queue:
+                              description: The queue that admits it. No Queue object is needed. Default `default`.
+                              type: string
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              maxLength: 63
+                            priority:
+                              description: 0 to 9, with 0 first. Default 0.
+                              type: integer
+                              minimum: 0
+                              maximum: 9
+                            retry:
+                              description: When a failed attempt is tried again.
+                              type: object
+                              properties:
+                                maxAttempts:
+                                  description: How many runs in all. Default 3, and 10 for an undo.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 10000
+                                backoff:
+                                  description: The wait after the first failure. Default 2s.
+                                  type: string
+                                  pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                                  maxLength: 64
+                                factor:
+                                  description: What each wait is multiplied by for the next. Default 2.
+                                  type: number
+                                  minimum: 1
+                                  maximum: 100
+                                maxBackoff:
+                                  description: The longest wait. Default 1h.
+                                  type: string
+                                  pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                                  maxLength: 64
+                                jitter:
+                                  description: The share by which a wait may be longer or shorter, to spread retries out. Default 0.1.
+                                  type: number
+                                  minimum: 0
+                                  maximum: 1
+                                discardOn:
+                                  description: Exit codes that end the Job with no more attempts.
+                                  type: array
+                                  maxItems: 255
+                                  items:
+                                    type: integer
+                                    minimum: 1
+                                    maximum: 255
+                                maxInterruptions:
+                                  description: How many evictions, preemptions and lost pods are borne. They spend no attempt. Default 10.
+                                  type: integer
+                                  minimum: 0
+                                  maximum: 10000
+                            output:
+                              description: How the output is read and kept.
+                              type: object
+                              properties:
+                                format:
+                                  description: How to read what a command wrote to $BACKSTAY_OUTPUT. Default json.
+                                  type: string
+                                  enum:
+                                  - json
+                                  - text
+                                store:
+                                  description: Where it is kept. Default ConfigMap, and Secret for a step that can read a Secret output.
+                                  type: string
+                                  enum:
+                                  - ConfigMap
+                                  - Secret
+                                  - None
+                                large:
+                                  description: Lets a command write up to 900 KiB in place of about 4 KiB, by adding a helper container.
+                                  type: boolean
+                            image:
+                              description: The container image. A local run ignores it.
+                              type: string
+                              minLength: 1
+                              maxLength: 512
+                            command:
+                              description: A program and its arguments. `$(ARG_NAME)` expands to an arg; `${...}` is left alone.
+                              type: array
+                              minItems: 1
+                              maxItems: 256
+                              items:
+                                type: string
+                                maxLength: 122880
+                            app:
+                              description: The Python module that defines the handlers.
+                              type: string
+                              pattern: ^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$
+                              maxLength: 253
+                            handler:
+                              description: The name of a handler in `app`.
+                              type: string
+                              minLength: 1
+                              maxLength: 253
+                            pool:
+                              description: Run handlers in warm pods. Without it, each attempt has a pod of its own.
+                              type: object
+                              properties:
+                                min:
+                                  description: Pods to keep when idle. Default 0.
+                                  type: integer
+                                  minimum: 0
+                                  maximum: 1000
+                                max:
+                                  description: The most pods. Default 4, or `min` if that is more.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 1000
+                                concurrency:
+                                  description: Attempts at once in one pod, each in its own process. Default 4.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 256
+                                idle:
+                                  description: How long a pod may be idle before it goes. Default 5m.
+                                  type: string
+                                  pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                                  maxLength: 64
+                            env:
+                              description: Environment variables, as in a container. Merged with the worker's by name.
+                              type: array
+                              maxItems: 256
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                            envFrom:
+                              description: ConfigMaps and Secrets to take variables from, as in a container.
+                              type: array
+                              maxItems: 64
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                            resources:
+                              description: Requests and limits, as in a container.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            serviceAccountName:
+                              description: The pod's service account. Without one, no API token is mounted.
+                              type: string
+                              minLength: 1
+                              maxLength: 253
+                            podTemplate:
+                              description: A pod template (`metadata`, `spec`), merged last. The task's container is `main`.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            args:
+                              description: A JSON object for the program. In a step, its undo and its rescue, values may hold `${...}`.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            argsJson:
+                              description: Args as JSON text, which arrives exactly and is never evaluated. `args` is laid over it.
+                              type: string
+                              maxLength: 1300000
+                            labels:
+                              description: Labels for the Job and its pod.
+                              type: object
+                              maxProperties: 64
+                              additionalProperties:
+                                type: string
+                                maxLength: 63
+                            timeout:
+                              description: How long an attempt may run. No limit by default.
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            startTimeout:
+                              description: How long an attempt's pod may take to start. Default 10m.
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            awaitTimeout:
+                              description: How long it may be Awaiting. No limit by default.
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            runAt:
+                              description: The earliest start.
+                              type: string
+                              format: date-time
+                            delay:
+                              description: The earliest start, counted from the Job's creation.
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            external:
+                              description: After it returns, await completion from outside. With no program it is an approval gate.
+                              type: boolean
+                            worker:
+                              description: A name in the Workflow's `workers`, or else a Worker. It supplies defaults for every field.
+                              type: string
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              maxLength: 63
+                            includeFailed:
+                              description: If false, a step whose every attempt itself reported failure is not undone. Default true.
+                              type: boolean
+                        forEach:
+                          description: Run the step once for each item.
+                          type: object
+                          properties:
+                            items:
+                              description: A list, or an expression that gives one.
+                              x-kubernetes-preserve-unknown-fields: true
+                            range:
+                              description: A count, `[start, stop]` or `[start, stop, step]`, or an expression that gives one of those.
+                              x-kubernetes-preserve-unknown-fields: true
+                            uploaded:
+                              description: The items were uploaded in pages by `client.map` or `backstay map`.
+                              type: boolean
+                            batchSize:
+                              description: How many items one Job carries. Above 1 it needs a handler. Default 1.
+                              type: integer
+                              minimum: 1
+                              maximum: 50000
+                            parallelism:
+                              description: How many of its Jobs are unfinished at once. Default 50.
+                              type: integer
+                              minimum: 1
+                              maximum: 1000
+                            maxFailures:
+                              description: How many items may fail before the step does. Default 0.
+                              type: integer
+                              minimum: 0
+                              maximum: 10000000
+                        workflow:
+                          description: A WorkflowTemplate to run in place of a program. Its result is the step's output.
+                          type: string
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          maxLength: 63
+                        serialKey:
+                          description: Jobs and Workflows with the same key run one at a time. May hold `${...}`.
+                          type: string
+                          minLength: 1
+                          maxLength: 1024
+                  result:
+                    description: 'The run''s result: an expression, or a value that holds some.'
+                    x-kubernetes-preserve-unknown-fields: true
+                  onFailure:
+                    description: 'When a step fails: undo the run (the default), go on with other branches, or wait for a person.'
+                    type: string
+                    enum:
+                    - Compensate
+                    - Continue
+                    - Hold
+                  sequential:
+                    description: Each step waits for the one before it.
+                    type: boolean
+                  accumulate:
+                    description: A step's args are the Workflow's, overlaid by its ancestors' object outputs, then by its own.
+                    type: boolean
+                  parallelism:
+                    description: How many steps may be unfinished at once. No limit by default.
+                    type: integer
+                    minimum: 1
+                    maximum: 5000
+                  workspace:
+                    description: One volume that the steps share.
+                    type: object
+                    properties:
+                      size:
+                        description: The storage to claim. Default 1Gi.
+                        type: string
+                        pattern: ^[0-9]+(\.[0-9]+)?([KMGTP]i|[kMGTP])?$
+                        maxLength: 32
+                      storageClass:
+                        description: The storage class. Default the cluster's.
+                        type: string
+                        maxLength: 253
+                      accessMode:
+                        description: Default ReadWriteOnce, which keeps the steps that run at once on one node.
+                        type: string
+                        enum:
+                        - ReadWriteOnce
+                        - ReadWriteMany
+                  deadline:
+                    description: How long the run may take before it is stopped and undone. The undo has its own time.
+                    type: string
+                    pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                    maxLength: 64
+                  unique:
+                    description: Drop this run if an equal one came first. Its `key` may hold `${...}`.
+                    type: object
+                    properties:
+                      key:
+                        description: What makes two the same. By default the program and its args.
+                        type: string
+                        minLength: 1
+                        maxLength: 1024
+                      period:
+                        description: How long after the original's creation. By default, until the original finishes.
+                        type: string
+                        pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                        maxLength: 64
+                  serialKey:
+                    description: Jobs and Workflows with the same key run one at a time, in order of arrival. May hold `${...}`.
+                    type: string
+                    minLength: 1
+                    maxLength: 1024
+                  ttl:
+                    description: Delete the run, with its Jobs and outputs, this long after it finishes.
+                    type: string
+                    pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                    maxLength: 64
+                  template:
+                    description: A WorkflowTemplate to run, in place of `steps`. The fields set here overlay its own.
+                    type: string
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    maxLength: 63
+                  suspend:
+                    description: While true, no new attempt starts. An undo is not held back.
+                    type: boolean
+                  cancel:
+                    description: Set to true to stop the run and undo it.
+                    type: boolean
+                x-kubernetes-validations:
+                - rule: has(self.steps) != has(self.template)
+                  message: set exactly one of steps and template
+            x-kubernetes-validations:
+            - rule: has(self.job) != has(self.workflow)
+              message: set exactly one of job and workflow
+          status:
+            description: What the Schedule last did, and what it will do next.
+            type: object
+            properties:
+              lastTickAt:
+                description: The last tick, whether it ran, waits or was skipped.
+                type: string
+                format: date-time
+              nextTickAt:
+                description: The next tick. Absent while it is suspended or invalid.
+                type: string
+                format: date-time
+              lastRun:
+                description: The Job or Workflow that it last created.
+                type: string
+              active:
+                description: How many of its runs are unfinished.
+                type: integer
+              queued:
+                description: The ticks that wait for an earlier run to finish, oldest first.
+                type: array
+                maxItems: 100
+                items:
+                  type: string
+                  format: date-time
+              reason:
+                description: 'Why the last tick has not run: Skipped, Queued, Replacing, Suspended or Invalid.'
+                type: string
+              message:
+                description: The reason in words.
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this status answers.
+                type: integer
+              conditions:
+                description: Ready, which holds while the spec is valid.
+                type: array
+                items:
+                  description: A condition, for `kubectl wait` and GitOps tools.
+                  type: object
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  properties:
+                    type:
+                      description: Complete, Failed or Finished; and Reconciling or Stalled while those hold.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      type: string
+                      enum:
+                      - 'True'
+                      - 'False'
+                    reason:
+                      description: The object's reason or phase when the condition last changed.
+                      type: string
+                    message:
+                      description: The object's message at that time.
+                      type: string
+                    lastTransitionTime:
+                      description: When it last changed.
+                      type: string
+                      format: date-time
+          metadata:
+            type: object
+            properties:
+              name:
+                type: string
+                maxLength: 63

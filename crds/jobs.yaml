@@ -1,0 +1,894 @@
+# Generated from the models by `python -m backstay.api.crds`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: jobs.backstay.dev
+spec:
+  group: backstay.dev
+  scope: Namespaced
+  names:
+    kind: Job
+    listKind: JobList
+    plural: jobs
+    singular: job
+    shortNames:
+    - bjob
+    categories:
+    - backstay
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+    - name: Reason
+      type: string
+      jsonPath: .status.reason
+    - name: Attempts
+      type: integer
+      jsonPath: .status.attempts
+    - name: Queue
+      type: string
+      jsonPath: .spec.queue
+    - name: Priority
+      type: integer
+      jsonPath: .spec.priority
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Pod
+      type: string
+      jsonPath: .status.pod
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    subresources:
+      status: {}
+    selectableFields:
+    - jsonPath: .status.phase
+    schema:
+      openAPIV3Schema:
+        description: One unit of work and its attempts.
+        type: object
+        required:
+        - spec
+        properties:
+          apiVersion:
+            description: '`backstay.dev/v1alpha1`.'
+            type: string
+          kind:
+            description: '`Job`.'
+            type: string
+          spec:
+            description: A task, and when it may run.
+            type: object
+            properties:
+              queue:
+                description: The queue that admits it. No Queue object is needed. Default `default`.
+                type: string
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                maxLength: 63
+              priority:
+                description: 0 to 9, with 0 first. Default 0.
+                type: integer
+                minimum: 0
+                maximum: 9
+              retry:
+                description: When a failed attempt is tried again.
+                type: object
+                properties:
+                  maxAttempts:
+                    description: How many runs in all. Default 3, and 10 for an undo.
+                    type: integer
+                    minimum: 1
+                    maximum: 10000
+                  backoff:
+                    description: The wait after the first failure. Default 2s.
+                    type: string
+                    pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                    maxLength: 64
+                  factor:
+                    description: What each wait is multiplied by for the next. Default 2.
+                    type: number
+                    minimum: 1
+                    maximum: 100
+                  maxBackoff:
+                    description: The longest wait. Default 1h.
+                    type: string
+                    pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                    maxLength: 64
+                  jitter:
+                    description: The share by which a wait may be longer or shorter, to spread retries out. Default 0.1.
+                    type: number
+                    minimum: 0
+                    maximum: 1
+                  discardOn:
+                    description: Exit codes that end the Job with no more attempts.
+                    type: array
+                    maxItems: 255
+                    items:
+                      type: integer
+                      minimum: 1
+                      maximum: 255
+                  maxInterruptions:
+                    description: How many evictions, preemptions and lost pods are borne. They spend no attempt. Default 10.
+                    type: integer
+                    minimum: 0
+                    maximum: 10000
+              output:
+                description: How the output is read and kept.
+                type: object
+                properties:
+                  format:
+                    description: How to read what a command wrote to $BACKSTAY_OUTPUT. Default json.
+                    type: string
+                    enum:
+                    - json
+                    - text
+                  store:
+                    description: Where it is kept. Default ConfigMap, and Secret for a step that can read a Secret output.
+                    type: string
+                    enum:
+                    - ConfigMap
+                    - Secret
+                    - None
+                  large:
+                    description: Lets a command write up to 900 KiB in place of about 4 KiB, by adding a helper container.
+                    type: boolean
+              image:
+                description: The container image. A local run ignores it.
+                type: string
+                minLength: 1
+                maxLength: 512
+              command:
+                description: A program and its arguments. `$(ARG_NAME)` expands to an arg; `${...}` is left alone.
+                type: array
+                minItems: 1
+                maxItems: 256
+                items:
+                  type: string
+                  maxLength: 122880
+              app:
+                description: The Python module that defines the handlers.
+                type: string
+                pattern: ^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$
+                maxLength: 253
+              handler:
+                description: The name of a handler in `app`.
+                type: string
+                minLength: 1
+                maxLength: 253
+              pool:
+                description: Run handlers in warm pods. Without it, each attempt has a pod of its own.
+                type: object
+                properties:
+                  min:
+                    description: Pods to keep when idle. Default 0.
+                    type: integer
+                    minimum: 0
+                    maximum: 1000
+                  max:
+                    description: The most pods. Default 4, or `min` if that is more.
+                    type: integer
+                    minimum: 1
+                    maximum: 1000
+                  concurrency:
+                    description: Attempts at once in one pod, each in its own process. Default 4.
+                    type: integer
+                    minimum: 1
+                    maximum: 256
+                  idle:
+                    description: How long a pod may be idle before it goes. Default 5m.
+                    type: string
+                    pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                    maxLength: 64
+              env:
+                description: Environment variables, as in a container. Merged with the worker's by name.
+                type: array
+                maxItems: 256
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              envFrom:
+                description: ConfigMaps and Secrets to take variables from, as in a container.
+                type: array
+                maxItems: 64
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              resources:
+                description: Requests and limits, as in a container.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              serviceAccountName:
+                description: The pod's service account. Without one, no API token is mounted.
+                type: string
+                minLength: 1
+                maxLength: 253
+              podTemplate:
+                description: A pod template (`metadata`, `spec`), merged last. The task's container is `main`.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              args:
+                description: A JSON object for the program. In a step, its undo and its rescue, values may hold `${...}`.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              argsJson:
+                description: Args as JSON text, which arrives exactly and is never evaluated. `args` is laid over it.
+                type: string
+                maxLength: 1300000
+              labels:
+                description: Labels for the Job and its pod.
+                type: object
+                maxProperties: 64
+                additionalProperties:
+                  type: string
+                  maxLength: 63
+              timeout:
+                description: How long an attempt may run. No limit by default.
+                type: string
+                pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                maxLength: 64
+              startTimeout:
+                description: How long an attempt's pod may take to start. Default 10m.
+                type: string
+                pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                maxLength: 64
+              awaitTimeout:
+                description: How long it may be Awaiting. No limit by default.
+                type: string
+                pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                maxLength: 64
+              runAt:
+                description: The earliest start.
+                type: string
+                format: date-time
+              delay:
+                description: The earliest start, counted from the Job's creation.
+                type: string
+                pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                maxLength: 64
+              external:
+                description: After it returns, await completion from outside. With no program it is an approval gate.
+                type: boolean
+              worker:
+                description: A name in the Workflow's `workers`, or else a Worker. It supplies defaults for every field.
+                type: string
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                maxLength: 63
+              deps:
+                description: Jobs in this namespace to wait for. If one fails, this Job is Cancelled.
+                type: array
+                maxItems: 100
+                items:
+                  type: string
+                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                  maxLength: 63
+              rescue:
+                description: Runs when the attempts are spent. If it completes, its output stands for this Job's.
+                type: object
+                properties:
+                  queue:
+                    description: The queue that admits it. No Queue object is needed. Default `default`.
+                    type: string
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    maxLength: 63
+                  priority:
+                    description: 0 to 9, with 0 first. Default 0.
+                    type: integer
+                    minimum: 0
+                    maximum: 9
+                  retry:
+                    description: When a failed attempt is tried again.
+                    type: object
+                    properties:
+                      maxAttempts:
+                        description: How many runs in all. Default 3, and 10 for an undo.
+                        type: integer
+                        minimum: 1
+                        maximum: 10000
+                      backoff:
+                        description: The wait after the first failure. Default 2s.
+                        type: string
+                        pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                        maxLength: 64
+                      factor:
+                        description: What each wait is multiplied by for the next. Default 2.
+                        type: number
+                        minimum: 1
+                        maximum: 100
+                      maxBackoff:
+                        description: The longest wait. Default 1h.
+                        type: string
+                        pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                        maxLength: 64
+                      jitter:
+                        description: The share by which a wait may be longer or shorter, to spread retries out. Default 0.1.
+                        type: number
+                        minimum: 0
+                        maximum: 1
+                      discardOn:
+                        description: Exit codes that end the Job with no more attempts.
+                        type: array
+                        maxItems: 255
+                        items:
+                          type: integer
+                          minimum: 1
+                          maximum: 255
+                      maxInterruptions:
+                        description: How many evictions, preemptions and lost pods are borne. They spend no attempt. Default 10.
+                        type: integer
+                        minimum: 0
+                        maximum: 10000
+                  output:
+                    description: How the output is read and kept.
+                    type: object
+                    properties:
+                      format:
+                        description: How to read what a command wrote to $BACKSTAY_OUTPUT. Default json.
+                        type: string
+                        enum:
+                        - json
+                        - text
+                      store:
+                        description: Where it is kept. Default ConfigMap, and Secret for a step that can read a Secret output.
+                        type: string
+                        enum:
+                        - ConfigMap
+                        - Secret
+                        - None
+                      large:
+                        description: Lets a command write up to 900 KiB in place of about 4 KiB, by adding a helper container.
+                        type: boolean
+                  image:
+                    description: The container image. A local run ignores it.
+                    type: string
+                    minLength: 1
+                    maxLength: 512
+                  command:
+                    description: A program and its arguments. `$(ARG_NAME)` expands to an arg; `${...}` is left alone.
+                    type: array
+                    minItems: 1
+                    maxItems: 256
+                    items:
+                      type: string
+                      maxLength: 122880
+                  app:
+                    description: The Python module that defines the handlers.
+                    type: string
+                    pattern: ^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$
+                    maxLength: 253
+                  handler:
+                    description: The name of a handler in `app`.
+                    type: string
+                    minLength: 1
+                    maxLength: 253
+                  pool:
+                    description: Run handlers in warm pods. Without it, each attempt has a pod of its own.
+                    type: object
+                    properties:
+                      min:
+                        description: Pods to keep when idle. Default 0.
+                        type: integer
+                        minimum: 0
+                        maximum: 1000
+                      max:
+                        description: The most pods. Default 4, or `min` if that is more.
+                        type: integer
+                        minimum: 1
+                        maximum: 1000
+                      concurrency:
+                        description: Attempts at once in one pod, each in its own process. Default 4.
+                        type: integer
+                        minimum: 1
+                        maximum: 256
+                      idle:
+                        description: How long a pod may be idle before it goes. Default 5m.
+                        type: string
+                        pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                        maxLength: 64
+                  env:
+                    description: Environment variables, as in a container. Merged with the worker's by name.
+                    type: array
+                    maxItems: 256
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  envFrom:
+                    description: ConfigMaps and Secrets to take variables from, as in a container.
+                    type: array
+                    maxItems: 64
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  resources:
+                    description: Requests and limits, as in a container.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  serviceAccountName:
+                    description: The pod's service account. Without one, no API token is mounted.
+                    type: string
+                    minLength: 1
+                    maxLength: 253
+                  podTemplate:
+                    description: A pod template (`metadata`, `spec`), merged last. The task's container is `main`.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  args:
+                    description: A JSON object for the program. In a step, its undo and its rescue, values may hold `${...}`.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  argsJson:
+                    description: Args as JSON text, which arrives exactly and is never evaluated. `args` is laid over it.
+                    type: string
+                    maxLength: 1300000
+                  labels:
+                    description: Labels for the Job and its pod.
+                    type: object
+                    maxProperties: 64
+                    additionalProperties:
+                      type: string
+                      maxLength: 63
+                  timeout:
+                    description: How long an attempt may run. No limit by default.
+                    type: string
+                    pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                    maxLength: 64
+                  startTimeout:
+                    description: How long an attempt's pod may take to start. Default 10m.
+                    type: string
+                    pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                    maxLength: 64
+                  awaitTimeout:
+                    description: How long it may be Awaiting. No limit by default.
+                    type: string
+                    pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                    maxLength: 64
+                  runAt:
+                    description: The earliest start.
+                    type: string
+                    format: date-time
+                  delay:
+                    description: The earliest start, counted from the Job's creation.
+                    type: string
+                    pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                    maxLength: 64
+                  external:
+                    description: After it returns, await completion from outside. With no program it is an approval gate.
+                    type: boolean
+                  worker:
+                    description: A name in the Workflow's `workers`, or else a Worker. It supplies defaults for every field.
+                    type: string
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    maxLength: 63
+              unique:
+                description: Drop this Job if an equal one came first.
+                type: object
+                properties:
+                  key:
+                    description: What makes two the same. By default the program and its args.
+                    type: string
+                    minLength: 1
+                    maxLength: 1024
+                  period:
+                    description: How long after the original's creation. By default, until the original finishes.
+                    type: string
+                    pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                    maxLength: 64
+              serialKey:
+                description: Jobs and Workflows with the same key run one at a time, in order of arrival.
+                type: string
+                minLength: 1
+                maxLength: 1024
+              cancel:
+                description: Set to true to stop the Job.
+                type: boolean
+              ttl:
+                description: Delete the Job this long after it finishes.
+                type: string
+                pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                maxLength: 64
+              link:
+                description: Set by the operator on the Jobs that it makes. Do not write it.
+                type: object
+                required:
+                - role
+                properties:
+                  role:
+                    description: What this object is to its parent.
+                    type: string
+                    enum:
+                    - step
+                    - undo
+                    - finally
+                    - rescue
+                    - children
+                    - subflow
+                    - detached
+                  parent:
+                    description: The Workflow or Job that waits for it.
+                    type: object
+                    required:
+                    - apiVersion
+                    - kind
+                    - name
+                    - uid
+                    properties:
+                      apiVersion:
+                        description: The owner's group and version.
+                        type: string
+                      kind:
+                        description: The owner's kind.
+                        type: string
+                      name:
+                        description: The owner's name.
+                        type: string
+                      uid:
+                        description: The owner's UID.
+                        type: string
+                  workflow:
+                    description: The name of the outermost run.
+                    type: string
+                  step:
+                    description: The step that it runs or undoes.
+                    type: string
+                  batch:
+                    description: Its number among the Jobs of a fan-out.
+                    type: integer
+                  batched:
+                    description: Whether its data holds many items.
+                    type: boolean
+                  round:
+                    description: The retry of the run in which it was made.
+                    type: integer
+                  key:
+                    description: The idempotency key.
+                    type: string
+                  data:
+                    description: Its resolved args and whatever else it starts from.
+                    type: string
+                    maxLength: 1300000
+                  secret:
+                    description: Whether it can read an output that is stored as a Secret.
+                    type: boolean
+                  anchor:
+                    description: What owns the Workflows that it starts, so that they outlive it.
+                    type: object
+                    required:
+                    - apiVersion
+                    - kind
+                    - name
+                    - uid
+                    properties:
+                      apiVersion:
+                        description: The owner's group and version.
+                        type: string
+                      kind:
+                        description: The owner's kind.
+                        type: string
+                      name:
+                        description: The owner's name.
+                        type: string
+                      uid:
+                        description: The owner's UID.
+                        type: string
+                  keeper:
+                    description: What owns its output, if not itself.
+                    type: object
+                    required:
+                    - apiVersion
+                    - kind
+                    - name
+                    - uid
+                    properties:
+                      apiVersion:
+                        description: The owner's group and version.
+                        type: string
+                      kind:
+                        description: The owner's kind.
+                        type: string
+                      name:
+                        description: The owner's name.
+                        type: string
+                      uid:
+                        description: The owner's UID.
+                        type: string
+                  template:
+                    description: The sub-flow that it calls.
+                    type: string
+                  undo:
+                    description: The Workflows to undo before its own program runs.
+                    type: array
+                    items:
+                      type: string
+                  keepFailed:
+                    description: Whether failed children are left as they are, for the run to decide on.
+                    type: boolean
+                  defaults:
+                    description: Its worker's defaults, for its children.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  workspace:
+                    description: The claim of the run's shared volume.
+                    type: string
+                  depth:
+                    description: How deeply it is nested.
+                    type: integer
+                    minimum: 0
+                    maximum: 17
+                  heldKeys:
+                    description: Digests of the serial keys held by what waits for it.
+                    type: array
+                    items:
+                      type: string
+            x-kubernetes-validations:
+            - rule: '!(has(self.command) && has(self.handler))'
+              message: 'command and handler are both set: keep one'
+          status:
+            description: Where the Job is, and why.
+            type: object
+            properties:
+              reason:
+                description: Why it is in this phase.
+                type: string
+              message:
+                description: The reason in words.
+                type: string
+              conditions:
+                description: Complete, Failed and Finished.
+                type: array
+                items:
+                  description: A condition, for `kubectl wait` and GitOps tools.
+                  type: object
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  properties:
+                    type:
+                      description: Complete, Failed or Finished; and Reconciling or Stalled while those hold.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      type: string
+                      enum:
+                      - 'True'
+                      - 'False'
+                    reason:
+                      description: The object's reason or phase when the condition last changed.
+                      type: string
+                    message:
+                      description: The object's message at that time.
+                      type: string
+                    lastTransitionTime:
+                      description: When it last changed.
+                      type: string
+                      format: date-time
+              observedGeneration:
+                description: The generation of the spec that this status answers.
+                type: integer
+              arrival:
+                description: Its place in the order of arrival.
+                type: integer
+              startedAt:
+                description: When it first started.
+                type: string
+                format: date-time
+              finishedAt:
+                description: When it became final.
+                type: string
+                format: date-time
+              serialKey:
+                description: A digest of its serial key.
+                type: string
+              holdsKey:
+                description: Whether it holds its serial key.
+                type: boolean
+              uniqueKey:
+                description: A digest of its unique key.
+                type: string
+              uniqueUntil:
+                description: When its unique period ends.
+                type: string
+                format: date-time
+              duplicateOf:
+                description: The original, if this was dropped as a duplicate.
+                type: string
+              request:
+                description: The answer to the last request.
+                type: object
+                required:
+                - id
+                - accepted
+                properties:
+                  id:
+                    description: The request's id.
+                    type: string
+                  accepted:
+                    description: Whether it was carried out.
+                    type: boolean
+                  message:
+                    description: Why not.
+                    type: string
+              phase:
+                description: Scheduled, Available, Executing, Retryable, Awaiting, Completed, Discarded or Cancelled.
+                type: string
+                enum:
+                - Scheduled
+                - Available
+                - Executing
+                - Retryable
+                - Awaiting
+                - Completed
+                - Discarded
+                - Cancelled
+              attempts:
+                description: Attempts spent, with the one that is executing. Snoozes and interruptions spend none.
+                type: integer
+              maxAttempts:
+                description: The limit on attempts, once a replay has changed it.
+                type: integer
+              launches:
+                description: Attempts ever started. No number is used twice.
+                type: integer
+              interruptions:
+                description: Attempts lost to eviction, preemption or a lost pod.
+                type: integer
+              replays:
+                description: How often it has been replayed.
+                type: integer
+              round:
+                description: The last retry of its run that it has answered.
+                type: integer
+              dueAt:
+                description: The earliest start of the next attempt.
+                type: string
+                format: date-time
+              attemptedAt:
+                description: When the last attempt was admitted.
+                type: string
+                format: date-time
+              attempt:
+                description: The attempt that is executing.
+                type: object
+                required:
+                - pod
+                - queue
+                properties:
+                  pod:
+                    description: The pod that it runs in.
+                    type: string
+                  pool:
+                    description: The pool that the pod belongs to.
+                    type: string
+                  queue:
+                    description: The queue whose slot it holds.
+                    type: string
+                  handler:
+                    description: The handler that it runs, if it is not a command.
+                    type: string
+                  stop:
+                    description: Why it is being stopped.
+                    type: string
+                  stopMessage:
+                    description: That reason in words.
+                    type: string
+              pod:
+                description: The pod of the last attempt.
+                type: string
+              awaiting:
+                description: What it waits for.
+                type: object
+                required:
+                - 'on'
+                - since
+                properties:
+                  'on':
+                    description: The undo of its step's children, its own children, word from outside, or its rescue.
+                    type: string
+                    enum:
+                    - Undo
+                    - Children
+                    - External
+                    - Rescue
+                  since:
+                    description: When the wait began.
+                    type: string
+                    format: date-time
+                  name:
+                    description: The Workflow or Job, once it has been created.
+                    type: string
+                  request:
+                    description: The id of the request that the Workflow must answer first.
+                    type: string
+                  stop:
+                    description: Why what it waits for is being stopped.
+                    type: string
+              errors:
+                description: The last failures, oldest first.
+                type: array
+                maxItems: 5
+                items:
+                  description: How one attempt failed.
+                  type: object
+                  required:
+                  - attempt
+                  - at
+                  - reason
+                  - message
+                  properties:
+                    attempt:
+                      description: The attempt's number.
+                      type: integer
+                    at:
+                      description: When it ended.
+                      type: string
+                      format: date-time
+                    reason:
+                      description: The kind of failure.
+                      type: string
+                    message:
+                      description: The exception, or the exit code.
+                      type: string
+                    detail:
+                      description: The traceback, or the end of the log.
+                      type: string
+                    exitCode:
+                      description: The command's exit code.
+                      type: integer
+                    pod:
+                      description: The pod that it ran in.
+                      type: string
+              output:
+                description: The ConfigMap or Secret that holds the output. Absent when the output is null.
+                type: string
+                maxLength: 1300000
+              ran:
+                description: Whether its program may have started.
+                type: boolean
+              uncertain:
+                description: Whether an attempt started and did not itself report failure.
+                type: boolean
+              returned:
+                description: Whether its program has reported success.
+                type: boolean
+              children:
+                description: The children that it registered, until they have been created.
+                type: string
+                maxLength: 1300000
+              group:
+                description: The Workflow that runs its children or its sub-flow.
+                type: string
+              groupDone:
+                description: Whether that Workflow has completed.
+                type: boolean
+              rescue:
+                description: The Job that rescues it.
+                type: string
+              undoable:
+                description: The Workflows under it that have something to undo.
+                type: array
+                items:
+                  type: string
+              undone:
+                description: Whether the Workflows that it must undo first are undone.
+                type: boolean
+              verdict:
+                description: A completion from outside that came early.
+                type: object
+                properties:
+                  output:
+                    description: Where its output is.
+                    type: string
+                    maxLength: 1300000
+          metadata:
+            type: object
+            properties:
+              name:
+                type: string
+                maxLength: 63

@@ -1,0 +1,75 @@
+"""The CEL rules that the API server applies.
+
+Every write pays for them, a write of the status too, so they are few. The operator checks the rest.
+"""
+
+from backstay.api import kinds
+from backstay.api.base import Object
+
+_FIXED = "create a new Workflow to change it; images, cancel, suspend and ttl may change"
+_ONE_PROGRAM = {
+    "rule": "!(has(self.command) && has(self.handler))",
+    "message": "command and handler are both set: keep one",
+}
+_ONE_GRAPH = {
+    "rule": "has(self.steps) != has(self.template)",
+    "message": "set exactly one of steps and template",
+}
+_ONE_GRAPH_OR_LINK = _ONE_GRAPH | {
+    "rule": "has(self.steps) ? !has(self.template) : has(self.template) || has(self.link)"
+}
+_SAME_OUTLINE = {
+    "rule": " && ".join(
+        (
+            "has(self.steps) == has(oldSelf.steps)",
+            "has(self.template) == has(oldSelf.template)",
+            "(!has(self.template) || self.template == oldSelf.template)",
+            "self.?sequential.orValue(false) == oldSelf.?sequential.orValue(false)",
+            "self.?finally.orValue([]).size() == oldSelf.?finally.orValue([]).size()",
+        )
+    ),
+    "message": f"a run's graph (steps, finally, template, sequential) is fixed: {_FIXED}",
+}
+
+
+def _same(what: str, projection: str) -> Object:
+    # The first test spares a write of the status two walks through the steps.
+    return {
+        "rule": f"self == oldSelf || self.map(s, {projection}) == oldSelf.map(s, {projection})",
+        "message": f"a run's graph ({what}) is fixed: {_FIXED}",
+    }
+
+
+_SAME_STEPS = [
+    _same("its steps' names and order", "s.name"),
+    _same("its steps' deps", "s.?deps.orValue([])"),
+]
+
+# By the path of a field. `*` stands for every entry of a list or a mapping.
+RULES: dict[kinds.Kind, dict[str, list[Object]]] = {
+    kinds.JOB: {"spec": [_ONE_PROGRAM]},
+    kinds.WORKER: {"spec": [_ONE_PROGRAM]},
+    kinds.QUEUE: {},
+    kinds.WORKFLOW: {
+        "spec": [_ONE_GRAPH_OR_LINK, _SAME_OUTLINE],
+        "spec.steps": _SAME_STEPS,
+        "spec.finally": _SAME_STEPS,
+        "spec.steps.*": [_ONE_PROGRAM],
+        "spec.finally.*": [_ONE_PROGRAM],
+        "spec.workers.*": [_ONE_PROGRAM],
+    },
+    kinds.TEMPLATE: {
+        "spec": [{"rule": "has(self.steps)", "message": "there is nothing to run: set steps"}],
+        "spec.steps.*": [_ONE_PROGRAM],
+        "spec.finally.*": [_ONE_PROGRAM],
+        "spec.workers.*": [_ONE_PROGRAM],
+    },
+    kinds.SCHEDULE: {
+        "spec": [
+            {"rule": "has(self.job) != has(self.workflow)", "message": "set exactly one of job and workflow"}
+        ],
+        "spec.job": [_ONE_PROGRAM],
+        "spec.workflow": [_ONE_GRAPH],
+        "spec.workflow.steps.*": [_ONE_PROGRAM],
+    },
+}
