@@ -38,3 +38,10 @@ STORED = 32 * MIB
 ERRORS = 5
 MESSAGE = 1_000
 DETAIL = 4_000
+
+# One manifest file, its aliases expanded: its size, how many values it holds and how deep they nest.
+MANIFEST = 16 * MIB
+MANIFEST_VALUES = 1_000_000
+MANIFEST_DEPTH = 100
+# One object as JSON: the largest request that the API server takes.
+OBJECT = 3 * MIB
