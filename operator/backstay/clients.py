@@ -43,8 +43,9 @@ async def _machine(
             documents += [document.body for document in manifest.load(Path(each).read_bytes(), str(each))]
         else:
             documents.append(each)
-    bodies.applied(documents, None, None)
-    async with machine(folder=Path(folder or ".").resolve(), env=dict(env or {}), on_log=on_log) as connection:
+    async with machine(
+        folder=Path(folder or ".").resolve(), env=dict(env or {}), on_log=on_log
+    ) as connection:
         async with asynchronous.AsyncClient(connection) as client:
             await client.apply(map(bodies.without_namespace, documents))
         yield connection

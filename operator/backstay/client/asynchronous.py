@@ -11,7 +11,7 @@ from typing import Any, Self, Unpack
 from backstay.api import kinds
 from backstay.api.base import Object, Resource
 from backstay.client import bodies, fanout, listing, logs, outputs, requests, submission, watching
-from backstay.client.bodies import Handler, JobOptions, MapOptions
+from backstay.client.bodies import Handler, JobOptions, Json, MapOptions
 from backstay.client.connection import Connection
 from backstay.client.dead import Dead
 from backstay.client.errors import PartlyEnqueued
@@ -25,7 +25,7 @@ from backstay.client.session import Session, Source
 from backstay.client.tasks import gather, within
 from backstay_worker import codec
 
-Args = Mapping[str, Any]
+Args = Mapping[str, Any] | Json
 
 
 class AsyncClient:
@@ -252,7 +252,7 @@ class AsyncClient:
 
     async def retry(self, target: Target, *, attempts: int | None = None) -> AsyncHandle:
         """Rerun what failed in a run, or replay a dead Job. Raises WrongState if the operator refuses."""
-        return AsyncHandle(self, await requests.retry(self._session, target, attempts))
+        return await self.handle(await requests.retry(self._session, target, attempts))
 
     async def complete(self, target: Target, output: Any = None, *, step: str | None = None) -> None:
         """Complete an external task: a Job, `RUN/STEP`, a registered child's name, or a Held run's step."""

@@ -81,7 +81,9 @@ class Dead:
         if labels or not named:
             wanted = {job["metadata"]["uid"] for job in named}
             found = await objects.list(kinds.JOB, selector)
-            found = [job for job in found if _is_dead(job) and (not wanted or job["metadata"]["uid"] in wanted)]
+            found = [
+                job for job in found if _is_dead(job) and (not wanted or job["metadata"]["uid"] in wanted)
+            ]
         if queue:
             queue_of = await listing.queue_finder(objects)
             found = [job for job in found if queue_of(job) == queue]

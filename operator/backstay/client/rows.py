@@ -11,7 +11,7 @@ from backstay.api.queue import DEFAULT_CONCURRENCY
 from backstay.client.report import FINAL_PHASES, View
 
 
-def _time(text: str | None) -> datetime | None:
+def moment(text: str | None) -> datetime | None:
     return datetime.fromisoformat(text) if text else None
 
 
@@ -71,9 +71,9 @@ class Row(View):
             items=status.get("items", ""),
             workflow=labels.get(names.WORKFLOW),
             labels=labels,
-            created_at=_time(meta.get("creationTimestamp")),
-            started_at=_time(status.get("startedAt")),
-            finished_at=_time(status.get("finishedAt")),
+            created_at=moment(meta.get("creationTimestamp")),
+            started_at=moment(status.get("startedAt")),
+            finished_at=moment(status.get("finishedAt")),
             errors=[Failure.model_validate(error) for error in status.get("errors", ())] if errors else [],
         )
 
@@ -120,7 +120,9 @@ class QueueRow(View):
         status = job.get("status", {})
         phase = status.get("phase", "Scheduled").lower()
         setattr(self, phase, getattr(self, phase) + 1)
-        if phase == "available" and (due := _time(status.get("dueAt") or job["metadata"]["creationTimestamp"])):
+        if phase == "available" and (
+            due := moment(status.get("dueAt") or job["metadata"]["creationTimestamp"])
+        ):
             self.oldest_available_at = min(due, self.oldest_available_at or due)
 
 
@@ -134,6 +136,8 @@ class ScheduleRow(View):
     runs: str
     """Job or Workflow."""
     message: str
+    active: int
+    last_run: str | None
     last_at: datetime | None
     next_at: datetime | None
 
@@ -148,6 +152,8 @@ class ScheduleRow(View):
             suspended=spec.get("suspend", False),
             runs="Job" if "job" in spec else "Workflow",
             message=status.get("message", ""),
-            last_at=_time(status.get("lastScheduleAt")),
-            next_at=_time(status.get("nextScheduleAt")),
+            active=status.get("active", 0),
+            last_run=status.get("lastRun"),
+            last_at=moment(status.get("lastTickAt")),
+            next_at=moment(status.get("nextTickAt")),
         )

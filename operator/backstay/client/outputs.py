@@ -1,0 +1,106 @@
+"""Reading outputs whole, Secret ones included."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from backstay.api import kinds, names, values
+from backstay.api.base import Object
+from backstay.api.ledger import Chunk, Record
+from backstay.client import runs
+from backstay.client.errors import Ambiguous, Deleted, WrongState
+from backstay.client.family import Family, label
+from backstay.client.objects import Objects, Ref, Target, split_step, state
+from backstay.client.report import Item
+from backstay.client.reporter import is_gathered, newest, stored_output
+from backstay.vault import ValueLost
+
+
+async def text(objects: Objects, target: Target, step: str | None) -> str:
+    target, step = split_step(target, step)
+    body = await (objects.find(target, kinds.WORKFLOW) if step else objects.find(target))
+    while original := body.get("status", {}).get("duplicateOf"):
+        body = await objects.find(Ref(body["kind"], original))
+    try:
+        return await (_of_step(objects, body, step) if step else _of_object(objects, body))
+    except ValueLost as error:
+        raise Deleted(f"the output is gone: {error}") from None
+
+
+async def _of_object(objects: Objects, body: Object) -> str:
+    if body.get("status", {}).get("phase") != "Completed":
+        raise WrongState(f"{state(body)}, so it has no output")
+    if [(each["name"], "forEach" in each) for each in body["spec"].get("steps", ())] == [("map", True)] and (
+        "result" not in body["spec"]
+    ):
+        return await _of_step(objects, body, "map")
+    return await objects.vault.read(objects.namespace, stored_output(body))
+
+
+async def _of_step(objects: Objects, workflow: Object, step: str) -> str:
+    workflow, records = await runs.ledger(objects, workflow)
+    record = Record.model_validate(records.get(step, {}))
+    if is_gathered(record):
+        return values.dumps(await runs.gathered(objects, workflow, step, record))
+    if entry := record.result:
+        if entry.phase not in ("Completed", "Skipped"):
+            raise WrongState(f"the step {step} is {entry.phase}, so it has no output")
+        return await objects.vault.read(objects.namespace, entry.output)
+    await runs.declared_step(objects, workflow, step)
+    jobs = [
+        job
+        for job in await Family(objects).jobs(workflow)
+        if label(job, names.STEP) == step
+        and label(job, names.ROLE) in ("step", "finally")
+        and "batch" not in job["spec"]["link"]
+    ]
+    if (job := newest(jobs, record, recorded=False)) is None:
+        raise WrongState(f"the step {step} has not completed, so it has no output")
+    return await _of_object(objects, job)
+
+
+async def chunks(objects: Objects, target: Target, step: str | None) -> AsyncGenerator[Chunk, None]:
+    """The results of the named fan-out, or of a run's only one."""
+    target, step = split_step(target, step)
+    try:
+        workflow, records = await runs.ledger(objects, await objects.find(target, kinds.WORKFLOW))
+        if step is None or "items" not in records.get(step, {}):
+            step = await _fan_out(objects, workflow, step)
+        record = Record.model_validate(records.get(step, {}))
+        if record.items:
+            async with aclosing(runs.chunks(objects, workflow, step, record)) as recorded:
+                async for chunk in recorded:
+                    yield chunk
+    except ValueLost as error:
+        raise Deleted(f"the results are gone: {error}") from None
+
+
+async def _fan_out(objects: Objects, workflow: Object, step: str | None) -> str:
+    name = workflow["metadata"]["name"]
+    steps = (
+        [await runs.declared_step(objects, workflow, step)]
+        if step
+        else (await runs.declared(objects, workflow)).values()
+    )
+    found = [each.name for each in steps if each.fans_out]
+    if len(found) > 1:
+        raise Ambiguous(name, [f"{name}/{each}" for each in found])
+    if not found:
+        raise WrongState(
+            f"{f'the step {step}' if step else f'Workflow {name}'} has no forEach, so it has no items"
+        )
+    return found[0]
+
+
+async def items(
+    objects: Objects, target: Target, step: str | None, failed: bool
+) -> AsyncGenerator[Item, None]:
+    async with aclosing(chunks(objects, target, step)) as recorded:
+        async for chunk in recorded:
+            if failed and not chunk.faults:
+                continue
+            for index, output in zip(chunk.indexes, chunk.outputs, strict=True):
+                if (fault := chunk.faults.get(index)) is None:
+                    if not failed:
+                        yield Item(index, output)
+                elif fault.state == "Failed":
+                    yield Item(index, None, True, fault.item, fault.attempts, fault.reason, fault.message)

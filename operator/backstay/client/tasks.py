@@ -1,0 +1,54 @@
+"""Running calls together, and for a limited time."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager
+from typing import Any, TypeVar
+
+A = TypeVar("A")
+T = TypeVar("T")
+
+WIDTH = 16
+"""How many requests one call makes at once."""
+
+
+async def stop(tasks: Iterable[asyncio.Future[Any]]) -> None:
+    tasks = [*tasks]
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def gather(calls: Iterable[Awaitable[T]]) -> list[T]:
+    """The results in order. The first error stops the rest, and is raised as itself."""
+    tasks = [asyncio.ensure_future(call) for call in calls]
+    try:
+        return await asyncio.gather(*tasks)
+    except BaseException:
+        await stop(tasks)
+        raise
+
+
+async def gather_some(call: Callable[[A], Awaitable[T]], arguments: Iterable[A]) -> list[T]:
+    """Like `gather`, with at most WIDTH calls under way."""
+    numbered = [*enumerate(arguments)]
+    waiting, results = iter(numbered), dict[int, T]()
+
+    async def work() -> None:
+        for position, argument in waiting:
+            results[position] = await call(argument)
+
+    await gather(work() for _ in numbered[:WIDTH])
+    return [results[position] for position, _ in numbered]
+
+
+@asynccontextmanager
+async def within(seconds: float | None, state: Callable[[], str]) -> AsyncIterator[None]:
+    """A timeout whose error says what was being waited for."""
+    try:
+        async with asyncio.timeout(seconds) as limit:
+            yield
+    except TimeoutError:
+        if not limit.expired():
+            raise
+        raise TimeoutError(f"after {seconds:g}s, {state()}") from None
