@@ -7,12 +7,11 @@ from typing import Any
 
 from pydantic import Field
 
-from backstay.api import kinds, limits, names, trees, values
+from backstay.api import kinds, limits, names, resources, trees, values
 from backstay.api.base import Metadata, Model, Object, ObjectName, Resource
 from backstay.api.problems import Invalid, Path, Problem, describe, parse, suggest
-from backstay.api.resources import MODELS
 
-_MODELS = {kind.name: model for kind, model in MODELS.items()}
+MODELS = {kind.name: model for kind, model in resources.MODELS.items()}
 _METADATA = (
     *(field.alias or name for name, field in Metadata.model_fields.items()),
     *("managedFields", "selfLink", "deletionGracePeriodSeconds"),
@@ -114,13 +113,13 @@ def _model(body: Any) -> type[Resource] | None:
             for name, example in (("apiVersion", names.API_VERSION), ("kind", "Workflow"))
             if not (body.get(name) and isinstance(body[name], str))
         )
-    if kind in _MODELS:
+    if kind in MODELS:
         if version == names.API_VERSION:
-            return _MODELS[kind]
+            return MODELS[kind]
         message = f"a {kind} of {describe(version)} is not Backstay's {kind}, which is {names.API_VERSION}"
         raise Invalid([Problem(("apiVersion",), message)])
     if version.partition("/")[0] == names.GROUP:
-        cure = suggest(kind, _MODELS) or f": use one of {', '.join(_MODELS)}"
+        cure = suggest(kind, MODELS) or f": use one of {', '.join(MODELS)}"
         raise Invalid([Problem(("kind",), f"Backstay has no kind {describe(kind)}{cure}")])
     return None
 

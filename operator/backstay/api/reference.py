@@ -45,16 +45,16 @@ def page() -> str:
             ("Kind", "Short name", "What it is"),
             ((kind.name, f"`{kind.short}`", root["description"]) for kind, root in roots.items()),
         ),
-        "## Task\n\nThe fields shared by a Job's spec, a step, `compensate` and `rescue`. A Worker's spec, and"
-        " an entry of `workers`, has all of them but `worker`.\n",
+        "## Task\n\nThe fields shared by a Job's spec, a step, `compensate` and `rescue`. A Worker's spec,"
+        " like an entry of `workers`, has all of them but `worker`.\n",
         _fields(task),
         "## Job\n\nThe [task](#task) fields, and:\n",
         _fields(_without(specs[kinds.JOB], task)),
         f"## WorkflowTemplate\n\nThe task fields {', '.join(f'`{name}`' for name in defaults)} as defaults"
         " for its steps, and:\n",
         _fields(_without(specs[kinds.TEMPLATE], defaults)),
-        "## Workflow\n\nThe fields of a [WorkflowTemplate](#workflowtemplate), and those below. The API server"
-        " refuses an edit to the names, order or deps of the steps, to `template` or to `sequential`.\n",
+        "## Workflow\n\nThe fields of a [WorkflowTemplate](#workflowtemplate), and those below."
+        " The API server refuses an edit to the steps' names, order or deps, to `template` or to `sequential`.\n",
         _fields(own),
         "## Step\n\nThe [task](#task) fields, and:\n",
         _fields(_without(step, task) | {"compensate": undo}),

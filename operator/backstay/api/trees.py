@@ -118,13 +118,15 @@ class _Builder:
         self._count = self._size = self._deepest = 0
 
     def documents(self) -> Iterator[Node]:
-        for event, self.line in self._events:
+        for event, line in self._events:
+            self.line = line
             if isinstance(event, yaml.NodeEvent):
                 self._anchors.clear()
                 yield self._node(event, ())
 
     def _entries(self) -> Iterator[Any]:
-        for event, self.line in self._events:
+        for event, line in self._events:
+            self.line = line
             if isinstance(event, yaml.CollectionEndEvent):
                 return
             yield event
