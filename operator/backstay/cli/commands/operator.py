@@ -1,0 +1,14 @@
+import click
+
+
+@click.command()
+def operator() -> None:
+    """Run the operator. The Helm chart starts this, and sets its BACKSTAY_* variables.
+
+    \b
+    Example:
+      backstay operator
+    """
+    from backstay.kube.main import main
+
+    main()
