@@ -15,8 +15,9 @@ from backstay.api import kinds, limits, manifest
 from backstay.api.base import Object, Resource
 from backstay.api.problems import parse
 from backstay.api.worker import Worker
-from backstay.client.blocking import Client, Handle
+from backstay.client.blocking import Handle
 from backstay.client.connection import Connection
+from backstay.clients import Client
 from backstay.local.clock import VirtualClock
 from backstay.local.operating import SETTINGS
 from backstay.runtime.settings import Settings
@@ -106,7 +107,7 @@ class Sandbox(Client):
         return super().apply([body for each in given for body in self._load(each)], args)
 
     def stub(self, step: str | Handler, output_or_error: Any = None, *, undo: bool = False) -> Stub:
-        """Replace the program of a step, a Job or a handler of that name; with `undo`, that of the step's undo.
+        """Replace the program of the step, Job or handler of that name; with `undo`, of the step's undo.
 
         An exception is raised, a function is called as a handler, and anything else is the output.
         """
