@@ -5,10 +5,10 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from backstay.api import kinds
+from backstay.kube.pod_building import MAIN
 from backstay.kube.server import Server, path
 from backstay.ports import Refused, StoreError
 
-MAIN = "main"
 _TAIL_LINES = 50
 _TAIL_BYTES = 4096
 _TAIL_SECONDS = 5

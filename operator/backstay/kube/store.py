@@ -59,8 +59,16 @@ class KubeStore:
         except NotFound:
             return None
 
-    async def list(self, kind: Kind, namespace: str | None, selector: str = "") -> Listing:
-        return await self._list(kind, namespace, _selection(selector))
+    async def list(
+        self, kind: Kind, namespace: str | None, selector: str = "", name: str | None = None
+    ) -> Listing:
+        objects, query = [], {**_selection(selector, name), "limit": str(_PAGE)}
+        while True:
+            page = await self._server.call("GET", path(kind, namespace), query=query)
+            objects += [replies.tidy(item, kind) for item in page["items"] or ()]
+            if not page["metadata"].get("continue"):
+                return Listing(objects, replies.version(page), namespace)
+            query["continue"] = page["metadata"]["continue"]
 
     async def create(self, body: Object) -> Object:
         kind = kinds.BY_NAME[body["kind"]]
@@ -97,7 +105,7 @@ class KubeStore:
         while True:
             try:
                 if since is None:
-                    listing = await self._list(kind, namespace, selection)
+                    listing = await self.list(kind, namespace, selector, name)
                     since = listing.version
                     yield listing
                     del listing
@@ -113,15 +121,6 @@ class KubeStore:
                 if isinstance(error, replies.Expired):
                     since = None
                 await outage.bear(error)
-
-    async def _list(self, kind: Kind, namespace: str | None, selection: dict[str, str]) -> Listing:
-        objects, query = [], {**selection, "limit": str(_PAGE)}
-        while True:
-            page = await self._server.call("GET", path(kind, namespace), query=query)
-            objects += [replies.tidy(item, kind) for item in page["items"] or ()]
-            if not page["metadata"].get("continue"):
-                return Listing(objects, replies.version(page), namespace)
-            query["continue"] = page["metadata"]["continue"]
 
     async def _events(
         self, kind: Kind, namespace: str | None, selection: dict[str, str], since: int
@@ -144,7 +143,7 @@ class KubeStore:
                 yield event["type"], event["object"]
 
 
-def _selection(selector: str, name: str | None = None) -> dict[str, str]:
+def _selection(selector: str, name: str | None) -> dict[str, str]:
     selection = {"labelSelector": selector} if selector else {}
     if name is not None:
         escaped = "".join(f"\\{character}" if character in "\\,=" else character for character in name)

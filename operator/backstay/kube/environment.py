@@ -1,0 +1,54 @@
+"""The operator's settings, from BACKSTAY_* variables."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from backstay.api.base import Duration, PositiveDuration
+
+_PREFIX = "BACKSTAY_"
+
+
+def _names(text: str | list[str]) -> list[str]:
+    return sorted(set(text.replace(",", " ").split())) if isinstance(text, str) else text
+
+
+class Tuning(BaseSettings):
+    """The fields of the runtime's Settings. One that is unset keeps its default there."""
+
+    model_config = SettingsConfigDict(env_prefix=_PREFIX, env_ignore_empty=True)
+
+    pod_retention: Duration | None = None
+    prune_after: Duration | None = None
+    prune_keep: int | None = Field(None, ge=0)
+    prune_min_age: Duration | None = None
+    missing_grace: Duration | None = None
+    flush_interval: PositiveDuration | None = None
+
+
+class Environment(Tuning):
+    instance: str
+    """The name of the installation's Lease and Service."""
+    pod_name: str
+    pod_namespace: str
+    worker_image: str
+    namespaces: Annotated[list[str], NoDecode, BeforeValidator(_names)] = Field(default_factory=list)
+    """Empty serves the whole cluster."""
+    log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
+
+    def tuning(self) -> dict[str, Any]:
+        return {name: value for name in Tuning.model_fields if (value := getattr(self, name)) is not None}
+
+
+def load() -> Environment:
+    """Exits with a line for each variable that is wrong."""
+    try:
+        return Environment()
+    except ValidationError as invalid:
+        lines = [
+            f"{_PREFIX}{str(error['loc'][0]).upper()}: "
+            + ("not set; the Helm chart sets it" if error["type"] == "missing" else error["msg"])
+            for error in invalid.errors()
+        ]
+        raise SystemExit("\n".join(lines)) from None

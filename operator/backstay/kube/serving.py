@@ -1,0 +1,62 @@
+"""The operator's two ports: probes and metrics, and the gateway behind the leader's fence."""
+
+import ssl
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+import prometheus_client
+from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
+
+GATEWAY_PORT = 8443
+PROBE_PORT = 8080
+_CLOSING_SECONDS = 0.1
+"""A worker repeats a call that is cut off, so none is waited for."""
+
+
+def probes(faults: Callable[[], list[str]], ready: Callable[[], bool]) -> web.Application:
+    async def healthz(_: web.Request) -> web.Response:
+        found = faults()
+        return web.Response(status=500 if found else 200, text="\n".join(found) or "ok")
+
+    async def readyz(_: web.Request) -> web.Response:
+        return web.Response(text="ok") if ready() else web.Response(status=503, text="starting")
+
+    async def metrics(_: web.Request) -> web.Response:
+        headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
+        return web.Response(body=prometheus_client.generate_latest(), headers=headers)
+
+    application = web.Application()
+    application.add_routes([web.get(f"/{route.__name__}", route) for route in (healthz, readyz, metrics)])
+    return application
+
+
+def fence(remaining: Callable[[], float]) -> Middleware:
+    """No answer leaves a replica that may have been deposed, even to a poll that came while it led."""
+
+    @web.middleware
+    async def fenced(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            response = await handler(request) if remaining() > 0 else None
+        except web.HTTPException:
+            if remaining() > 0:
+                raise
+            response = None
+        if response is None or remaining() <= 0:
+            return web.json_response({"message": "this replica is no longer the leader"}, status=503)
+        return response
+
+    return fenced
+
+
+@asynccontextmanager
+async def serve(
+    application: web.Application, port: int, tls: ssl.SSLContext | None = None
+) -> AsyncIterator[None]:
+    runner = web.AppRunner(application, access_log=None, shutdown_timeout=_CLOSING_SECONDS)
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, port=port, ssl_context=tls, backlog=1024).start()
+        yield
+    finally:
+        await runner.cleanup()
