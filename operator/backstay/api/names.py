@@ -50,3 +50,8 @@ def derive(readable: str, *identity: object) -> str:
 def item_page(workflow: str, uid: str, number: int) -> str:
     """The ConfigMap that holds one page of a run's uploaded items, as a JSON list."""
     return derive(f"{workflow}-items-{number}", uid, "items", number)
+
+
+def attempt_pod(job: str, uid: str, launch: int) -> str:
+    """The pod of an attempt that has one to itself."""
+    return derive(f"{job[:44]}-{launch}", uid, launch)

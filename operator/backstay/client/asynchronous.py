@@ -91,7 +91,7 @@ class AsyncClient:
         traceparent: str | None = None,
         **task: Unpack[JobOptions],
     ) -> builtins.list[AsyncHandle]:
-        """Store a Job for each set of args, if all are valid. Raises PartlyEnqueued if only some are stored."""
+        """Store a Job for each set of args, if all are valid. May raise PartlyEnqueued."""
         jobs = bodies.jobs(worker, handler, args, task, traceparent=traceparent, many=True)
         try:
             return [AsyncHandle(self, each) for each in await submission.start_many(self._session, jobs)]
@@ -168,14 +168,14 @@ class AsyncClient:
         return AsyncHandle(self, await self._session.waiter.find(target))
 
     async def result(self, target: Target, timeout: float | None = None) -> Any:
-        """Wait for the output. Raises JobFailed, WorkflowFailed, Deleted or TimeoutError, which cancels nothing."""
+        """Wait for the output. Raises JobFailed, WorkflowFailed or Deleted. A timeout cancels nothing."""
         async with within(timeout, lambda: self._session.waiter.describe([target])):
             return await self._result(target)
 
     async def wait_all(
         self, targets: Iterable[Target], timeout: float | None = None, *, return_exceptions: bool = False
     ) -> builtins.list[Any]:
-        """Each one's result, in the order given. The first failure is raised, unless they are to be returned."""
+        """Each one's result, in the order given. Raises the first failure, or returns failures too."""
         targets = [*targets]
         async with within(timeout, lambda: self._session.waiter.describe(targets)):
             if return_exceptions:
@@ -267,9 +267,7 @@ class AsyncClient:
         await self._objects.delete(await self._objects.find(target))
 
     async def _result(self, target: Target) -> Any:
-        if isinstance(target, fanout.MapRef):
-            return [each async for each in self._results(target)]
-        return await self._session.waiter.result(await self._session.waiter.find(target))
-
-    def _results(self, target: fanout.MapRef, timeout: float | None = None) -> AsyncGenerator[Any, None]:
-        return fanout.results(self._session, target, timeout)
+        tracked = await self._session.waiter.find(target)
+        if outputs.is_map(tracked.body):
+            return [each async for each in fanout.results(self._session, tracked, None)]
+        return await self._session.waiter.result(tracked)

@@ -18,6 +18,7 @@ from backstay.client.errors import PartlyEnqueued
 from backstay.client.handles import AsyncHandle, AsyncMapHandle
 from backstay.client.objects import Ref
 from backstay.client.queues import Queues
+from backstay.client.report import Item, Items
 from backstay.client.session import Source
 
 A = TypeVar("A")
@@ -127,15 +128,23 @@ class Handle(Ref, _Front[AsyncHandle]):
     delete = _runs(AsyncHandle.delete)
 
 
-class MapHandle(Handle, fanout.MapRef):
+class MapHandle(Handle):
     """The run that `map` made. Its `result` is the list of all outputs; `results` needs no such memory."""
 
     def __init__(self, inner: AsyncMapHandle, driver: Driver) -> None:
         super().__init__(inner, driver)
-        front = _Front(inner, driver)
-        self.results = _streams(AsyncMapHandle.results, by=1000).__get__(front)
-        self.failures = _runs(AsyncMapHandle.failures).__get__(front)
-        self.progress = _runs(AsyncMapHandle.progress).__get__(front)
+        self._map = _Front(inner, driver)
+
+    def results(self, timeout: float | None = None) -> Generator[Any, None, None]:
+        """Wait for the run to complete, then give each output in input order: None for a failed item."""
+        return _streams(AsyncMapHandle.results, by=1000)(self._map, timeout)
+
+    def failures(self) -> list[Item]:
+        """The items that have failed so far, with their errors."""
+        return _runs(AsyncMapHandle.failures)(self._map)
+
+    def progress(self) -> Items:
+        return _runs(AsyncMapHandle.progress)(self._map)
 
 
 class BlockingDead(_Front[Dead]):
@@ -239,7 +248,7 @@ class Client(_Front[AsyncClient]):
     def wait_all(
         self, targets: Iterable[str | Ref], timeout: float | None = None, *, return_exceptions: bool = False
     ) -> builtins.list[Any]:
-        """Each one's result, in the order given. The first failure is raised, unless they are to be returned."""
+        """Each one's result, in the order given. Raises the first failure, or returns failures too."""
         # Read here, since `targets` may be a generator that itself calls this client.
         given = [*targets]
         return self._driver.wait(self._inner.wait_all(given, timeout, return_exceptions=return_exceptions))

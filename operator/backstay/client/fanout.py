@@ -28,10 +28,6 @@ _TOO_MANY = f"there are more than {limits.ITEMS}: split them over several calls"
 Items = Iterable[Any] | AsyncIterable[Any]
 
 
-class MapRef(Ref):
-    """A run whose result is the output of its step `map`."""
-
-
 @dataclass(frozen=True, slots=True)
 class Page:
     text: str

@@ -54,12 +54,12 @@ class AsyncHandle(Ref):
         await self._client.delete(self)
 
 
-class AsyncMapHandle(AsyncHandle, fanout.MapRef):
+class AsyncMapHandle(AsyncHandle):
     """The run that `map` made. Its `result` is the list of all outputs; `results` needs no such memory."""
 
     def results(self, timeout: float | None = None) -> AsyncGenerator[Any, None]:
         """Wait for the run to complete, then give each output in input order: None for a failed item."""
-        return self._client._results(self, timeout)
+        return fanout.results(self._client._session, self, timeout)
 
     async def failures(self) -> list[Item]:
         """The items that have failed so far, with their errors."""

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, suppress
 from typing import cast
 
-from backstay.api import kinds, names
+from backstay.api import names
 from backstay.api.base import Object
 from backstay.client import runs
 from backstay.client.family import Family, LiveFamily, label
@@ -92,19 +92,15 @@ class _Pods:
             places = [*status.get("errors", ()), status, status.get("attempt", {})]
             for name in dict.fromkeys(place["pod"] for place in places if "pod" in place):
                 if name not in self._by_name:
-                    self._by_name[name] = _Pod(self._objects, name, shared=await self._is_pooled(job))
+                    self._by_name[name] = _Pod(self._objects, name, shared=not _is_own(job, name))
                 self._by_name[name].jobs[job["metadata"]["name"]] = job
                 visits.append((job["metadata"]["name"], self._by_name[name]))
         return visits
 
-    async def _is_pooled(self, job: Object) -> bool:
-        spec, attempt = job["spec"], job["status"].get("attempt")
-        if attempt:
-            return "pool" in attempt
-        if "pool" in spec or "command" in spec or "worker" not in spec:
-            return "pool" in spec
-        worker = await self._objects.get(kinds.WORKER, spec["worker"])
-        return "pool" in worker["spec"] if worker else "handler" in spec
+
+def _is_own(job: Object, pod: str) -> bool:
+    meta, numbers = job["metadata"], filter(str.isdecimal, pod.split("-"))
+    return any(pod == names.attempt_pod(meta["name"], meta["uid"], int(number)) for number in numbers)
 
 
 async def lines(

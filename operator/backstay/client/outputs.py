@@ -7,12 +7,24 @@ from backstay.api import kinds, names, values
 from backstay.api.base import Object
 from backstay.api.ledger import Chunk, Record
 from backstay.client import runs
+from backstay.client.bodies import MAP_STEP
 from backstay.client.errors import Ambiguous, Deleted, WrongState
 from backstay.client.family import Family, label
 from backstay.client.objects import Objects, Ref, Target, split_step, state
 from backstay.client.report import Item
 from backstay.client.reporter import is_gathered, newest, stored_output
 from backstay.vault import ValueLost
+
+
+def is_map(body: Object) -> bool:
+    """Whether it is a run that `map` made, whose result is the output of its one step."""
+    steps = body["spec"].get("steps", ())
+    return (
+        len(steps) == 1
+        and steps[0]["name"] == MAP_STEP
+        and "forEach" in steps[0]
+        and "result" not in body["spec"]
+    )
 
 
 async def text(objects: Objects, target: Target, step: str | None) -> str:
@@ -29,10 +41,8 @@ async def text(objects: Objects, target: Target, step: str | None) -> str:
 async def _of_object(objects: Objects, body: Object) -> str:
     if body.get("status", {}).get("phase") != "Completed":
         raise WrongState(f"{state(body)}, so it has no output")
-    if [(each["name"], "forEach" in each) for each in body["spec"].get("steps", ())] == [("map", True)] and (
-        "result" not in body["spec"]
-    ):
-        return await _of_step(objects, body, "map")
+    if is_map(body):
+        return await _of_step(objects, body, MAP_STEP)
     return await objects.vault.read(objects.namespace, stored_output(body))
 
 
