@@ -11,10 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import urlsplit
+from urllib.request import getproxies_environment
 
 import yaml
+from kubernetes.client.rest import should_bypass_proxies
 from kubernetes.config import ConfigException, incluster_config, kube_config
-from requests.utils import get_environ_proxies, select_proxy
 
 from backstay.ports import StoreError
 
@@ -63,7 +64,7 @@ def _from_kubeconfig(merger: kube_config.KubeConfigMerger, context: str | None) 
     with _logged_errors_raised():
         loader.load_and_set(found)
     expiry = getattr(loader, "expiry", None)
-    expires = kube_config.parse_rfc3339(expiry).timestamp() - _EXPIRY_MARGIN if expiry else math.inf
+    expires = expiry.timestamp() - _EXPIRY_MARGIN if expiry else math.inf
     return _credentials(found, loader.current_context["context"].get("namespace") or "default", expires)
 
 
@@ -119,7 +120,7 @@ def _credentials(found: SimpleNamespace, namespace: str, expires: float) -> Cred
 
 
 def _proxy_from_environment(server: str) -> str | None:
-    if urlsplit(server).hostname in ("localhost", "127.0.0.1", "::1"):
+    proxies = getproxies_environment()
+    if should_bypass_proxies(server, f"localhost,127.0.0.0/8,::1/128,{proxies.get('no', '')}"):
         return None
-    proxy: str | None = select_proxy(server, get_environ_proxies(server))
-    return proxy
+    return proxies.get(urlsplit(server).scheme)

@@ -20,9 +20,8 @@ class Expired(Unavailable):
 
 def decode(data: bytes) -> Object:
     """Short strings are shared between objects, which matters with thousands of them in a cache."""
-    body: Object
     try:
-        body = from_json(data)
+        body: Object = from_json(data)
     except ValueError:
         body = json.loads(_shallow(data))
     return body

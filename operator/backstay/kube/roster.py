@@ -54,7 +54,8 @@ class Roster:
                 process, state="Ended", reason=Reason.POD_LOST, message="its start was cut short"
             )
         process = _advance(earlier.process if earlier else None, process)
-        entry = self._entries[key] = Entry(uid, version(pod), process, proven, earlier and earlier.reported)
+        reported = earlier.reported if earlier else None
+        entry = self._entries[key] = Entry(uid, version(pod), process, proven, reported)
         return entry
 
     def news(self, event: Listing | Change) -> list[Process]:

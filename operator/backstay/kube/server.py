@@ -1,6 +1,7 @@
 """Calls to the API server: raw JSON over pooled connections."""
 
 import asyncio
+import io
 import json
 import math
 import time
@@ -21,6 +22,8 @@ CALL_SECONDS = 30.0
 CONNECT_SECONDS = 5.0
 _LONGEST_RETRY_AFTER = 10
 _CALLS_AT_ONCE = 64
+_ONE_WRITE = 2**20
+"""aiohttp wants a larger body as a stream, so that it does not hold up the event loop."""
 
 Query = Mapping[str, str | int]
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
@@ -150,7 +153,7 @@ class Server:
         return await self._session.request(
             method,
             URL(f"{credentials.server}{path}?{urlencode(query, errors='replace')}", encoded=True),
-            data=data,
+            data=io.BytesIO(data) if data and len(data) > _ONE_WRITE else data,
             headers=headers,
             ssl=credentials.tls,
             server_hostname=credentials.server_name,

@@ -86,7 +86,7 @@ class KubeStore:
         body = {
             "apiVersion": kind.api_version,
             "kind": kind.name,
-            "metadata": {key: metadata[key] for key in ("name", "uid", "resourceVersion")},
+            "metadata": {key: metadata.get(key) for key in ("name", "uid", "resourceVersion")},
             "status": status,
         }
         target = f"{path(kind, metadata['namespace'], metadata['name'])}/status"

@@ -1,0 +1,175 @@
+"""One sighting of a pod, and what the roster makes of several."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from backstay.api.status import Reason
+from backstay.api.task import Task
+from backstay.engine.process import Launch, Tag
+from backstay.kube import pod_reading
+from backstay.kube.marks import Signer
+from backstay.kube.pod_building import COLLECTOR
+from backstay.kube.roster import Roster
+from backstay.ports import Change, Listing
+
+SIGNER = Signer(b"key")
+TAG = Tag(job="uid", queue="default")
+START = "2020-01-01T00:00:05Z"
+RUNNING = {"running": {"startedAt": START}}
+
+
+def exited(code=0, **fields):
+    return {"terminated": {"exitCode": code, "startedAt": START, **fields}}
+
+
+def waiting(reason):
+    return {"waiting": {"reason": reason}}
+
+
+VANISHED = exited(137, reason="ContainerStatusUnknown", startedAt=None)
+
+
+def pod(main=None, others=None, init=None, version=1, uid="u", tag=TAG, signer=SIGNER, **status):
+    def listed(states):
+        return [{"name": name, "state": state} for name, state in states.items() if state]
+
+    states = {**(others or {}), "main": main}
+    return {
+        "metadata": {
+            "namespace": "shop",
+            "name": "a",
+            "uid": uid,
+            "resourceVersion": str(version),
+            "creationTimestamp": "2020-01-01T00:00:00Z",
+            "annotations": signer.marks(Launch("shop", "a", tag, Task())),
+        },
+        "spec": {
+            "containers": [{"name": name} for name in states],
+            "initContainers": [{"name": name} for name in init or ()],
+        },
+        "status": {
+            "containerStatuses": listed(states),
+            "initContainerStatuses": listed(init or {}),
+            **status,
+        },
+    }
+
+
+def disrupted(reason):
+    return [{"type": "DisruptionTarget", "status": "True", "reason": reason}]
+
+
+def read(*args, **fields):
+    return pod_reading.read(pod(*args, **fields), TAG)
+
+
+@pytest.mark.parametrize(
+    ("sighting", "state", "reason", "code", "started"),
+    [
+        (pod(), "Pending", None, None, False),
+        (pod(waiting("ContainerCreating")), "Pending", None, None, False),
+        (pod(waiting("ImagePullBackOff")), "Pending", Reason.IMAGE_UNAVAILABLE, None, False),
+        (pod(init={"i": waiting("ErrImagePull")}), "Pending", Reason.IMAGE_UNAVAILABLE, None, False),
+        (pod(waiting("CreateContainerConfigError")), "Pending", Reason.POD_MISCONFIGURED, None, False),
+        (pod(RUNNING, others={"side": exited(1)}), "Running", None, None, True),
+        (pod(RUNNING, conditions=disrupted("PreemptionByScheduler")), "Running", None, None, True),
+        (pod(exited(), others={"side": RUNNING}, phase="Running"), "Ended", None, 0, True),
+        (pod(exited(137, reason="OOMKilled")), "Ended", Reason.OOM_KILLED, 137, True),
+        (pod(exited(0, reason="OOMKilled")), "Ended", None, 0, True),
+        (pod(exited(), conditions=disrupted("EvictionByEvictionAPI")), "Ended", Reason.EVICTED, 0, True),
+        (pod(exited(), phase="Failed", reason="Evicted"), "Ended", Reason.EVICTED, 0, True),
+        (pod(phase="Failed", reason="OutOfcpu"), "Ended", Reason.POD_LOST, None, False),
+        (pod(phase="Succeeded"), "Ended", Reason.POD_LOST, None, False),
+        (
+            pod(RUNNING, phase="Failed", conditions=disrupted("DeletionByPodGC")),
+            "Ended",
+            Reason.POD_LOST,
+            None,
+            True,
+        ),
+        (pod(VANISHED), "Ended", Reason.POD_LOST, None, False),
+        (pod(exited(128, reason="StartError")), "Ended", Reason.POD_MISCONFIGURED, None, False),
+        (
+            pod(waiting("PodInitializing"), init={"i": exited(1)}),
+            "Ended",
+            Reason.POD_MISCONFIGURED,
+            None,
+            False,
+        ),
+    ],
+)
+def test_the_verdict(sighting, state, reason, code, started):
+    process = pod_reading.read(sighting, TAG)
+    assert (process.state, process.reason, process.exit_code) == (state, reason, code)
+    assert (process.started_at is not None) is started
+
+
+def test_a_sidecar_that_will_be_restarted_ends_nothing():
+    sighting = pod(RUNNING, init={"proxy": exited(1)})
+    sighting["spec"]["initContainers"][0]["restartPolicy"] = "Always"
+    assert pod_reading.read(sighting, TAG).state == "Running"
+
+
+def test_a_container_that_vanished_while_running_did_start():
+    sighting = pod(VANISHED)
+    lost = exited(137, message="The container could not be located.  The container used to be Running")
+    sighting["status"]["containerStatuses"][0]["lastState"] = lost
+    assert pod_reading.read(sighting, TAG).started_at is not None
+
+
+def test_the_start_is_rounded_up():
+    assert read(RUNNING).started_at == datetime(2020, 1, 1, 0, 0, 6, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(("helpers", "limit"), [(0, 4096), (2, 4096), (3, 3072), (5, 2048)])
+def test_the_containers_share_the_room_for_outputs(helpers, limit):
+    init = {f"i{n}": exited() for n in range(helpers)}
+    assert read(exited(message="x" * (limit - 1)), init=init).output_cut_at is None
+    assert read(exited(message="é" * (limit // 2)), init=init).output_cut_at == limit
+
+
+@pytest.mark.parametrize(
+    ("collector", "alive"), [(RUNNING, True), (waiting("ContainerCreating"), True), (exited(1), False)]
+)
+def test_collecting(collector, alive):
+    process = read(exited(), others={COLLECTOR: collector})
+    assert (process.collecting, process.lingering) == (alive, alive)
+
+
+def states(roster, event):
+    return ["gone" if process.gone else process.state for process in roster.news(event)]
+
+
+def test_each_state_is_reported_once_and_never_taken_back():
+    roster = Roster(SIGNER)
+    roster.note(pod(version=1))
+    assert states(roster, Change(pod(version=1))) == ["Pending"]
+    assert states(roster, Change(pod(RUNNING, version=3))) == ["Running"]
+    assert states(roster, Change(pod(version=2))) == []
+    assert states(roster, Change(pod(waiting("ContainerCreating"), version=4))) == []
+    assert states(roster, Change(pod(exited(message="1"), version=5))) == ["Ended"]
+    (last,) = roster.news(Change(pod(VANISHED, version=6), deleted=True))
+    assert (last.gone, last.exit_code, last.output, last.tag) == (True, 0, b"1", TAG)
+
+
+def test_a_listing_shows_what_went_unseen_but_not_what_is_newer_or_elsewhere():
+    roster = Roster(SIGNER)
+    roster.news(Change(pod(RUNNING, version=5)))
+    assert states(roster, Listing([], 4, None)) == []
+    assert states(roster, Listing([], 9, "other")) == []
+    assert states(roster, Listing([], 9, "shop")) == ["gone"]
+
+
+def test_a_foreign_pod_that_takes_the_name_means_that_ours_is_gone():
+    roster = Roster(SIGNER)
+    roster.news(Change(pod(RUNNING)))
+    assert states(roster, Listing([pod(RUNNING, version=2, uid="v", signer=Signer(b"other"))], 2, None)) == [
+        "gone"
+    ]
+
+
+def test_a_pools_pod_that_was_never_sealed_is_given_up():
+    roster = Roster(SIGNER)
+    assert states(roster, Change(pod(RUNNING, tag=Tag(pool="p")))) == ["Ended"]
+    assert not roster.get("shop", "a").proven

@@ -1,0 +1,270 @@
+"""Faults that a real API server will not produce on demand, from a scripted one on loopback."""
+
+import asyncio
+import json
+import sys
+from contextlib import aclosing, asynccontextmanager
+
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestClient as HttpClient
+from aiohttp.test_utils import TestServer as HttpServer
+
+from backstay.api.kinds import POD
+from backstay.kube import environment, replies, serving, store, watches
+from backstay.kube.connect import NoCluster, connect
+from backstay.kube.credentials import Credentials
+from backstay.kube.server import reach
+from backstay.kube.store import KubeStore
+from backstay.kube.watches import KopfStore
+from backstay.ports import Change, Conflict, Listing, Refused, Unavailable
+
+PODS = {"name": "pods", "singularName": "pod", "kind": "Pod", "namespaced": True, "verbs": ["list", "watch"]}
+NAMESPACES = PODS | {
+    "name": "namespaces",
+    "singularName": "namespace",
+    "kind": "Namespace",
+    "namespaced": False,
+}
+DISCOVERY = {
+    "/api": {"versions": ["v1"]},
+    "/apis": {"groups": []},
+    "/api/v1": {"resources": [PODS, NAMESPACES]},
+}
+
+
+@asynccontextmanager
+async def listening(handler):
+    application = web.Application()
+    application.router.add_route("*", "/{path:.*}", handler)
+    async with HttpServer(application, host="127.0.0.1") as server:
+        yield str(server.make_url("")).rstrip("/")
+
+
+def pod(version):
+    return {"metadata": {"name": "a", "namespace": "shop", "uid": "u", "resourceVersion": str(version)}}
+
+
+@pytest.mark.parametrize(
+    ("status", "expected"),
+    [
+        ({"code": 409, "reason": "Conflict", "details": {"kind": "jobs"}}, Conflict),
+        ({"code": 409, "reason": "Conflict", "details": {"kind": "resourcequotas"}}, Unavailable),
+        ({"code": 403, "message": 'shop/default: serviceaccount "default" not found'}, Unavailable),
+        ({"code": 403, "message": 'shop/mine: serviceaccount "mine" not found'}, "Forbidden"),
+        ({"code": 403, "message": "is forbidden: failed quota: q: must specify limits.cpu"}, "Forbidden"),
+        ({"code": 404, "details": {"kind": "namespaces", "name": "shop"}}, "Terminating"),
+        ({"code": 429}, Unavailable),
+        (replies.status_of(502, b"<html>Bad gateway"), Unavailable),
+    ],
+)
+def test_errors(status, expected):
+    error = replies.error(status)
+    assert (error.cause if isinstance(error, Refused) else type(error)) == expected
+
+
+def test_a_write_whose_reply_is_lost_is_not_repeated():
+    methods = []
+
+    async def handler(request):
+        methods.append(request.method)
+        if request.method == "PUT":
+            request.transport.close()
+        return web.json_response({})
+
+    async def scenario():
+        async with listening(handler) as url, reach(lambda: Credentials(url)) as server:
+            await server.call("GET", "/")
+            with pytest.raises(Unavailable):
+                await server.call("PUT", "/", {})
+
+    asyncio.run(scenario())
+    assert methods == ["GET", "PUT"]
+
+
+@asynccontextmanager
+async def watched(make_store, streams):
+    """A watch of pods. Each stream is a list of events, or None for one that stays open and silent."""
+    streams, version, closing = iter(streams), 10, asyncio.Event()
+
+    async def handler(request):
+        nonlocal version
+        if "watch" not in request.query:
+            listing = {"items": [], "metadata": {"resourceVersion": str(version)}}
+            return web.json_response(DISCOVERY.get(request.path, listing))
+        response = web.StreamResponse()
+        await response.prepare(request)
+        if (events := next(streams, None)) is None:
+            await closing.wait()
+        for kind, body in events or ():
+            version += 10 * (kind == "ERROR")
+            await response.write(json.dumps({"type": kind, "object": body}).encode() + b"\n")
+        return response
+
+    async with listening(handler) as url, reach(lambda: Credentials(url)) as server:
+        made = make_store(server)
+        try:
+            async with asyncio.timeout(60), aclosing(made.watch(POD, None)) as events:
+                yield made, events
+        finally:
+            closing.set()
+
+
+def kopf_store(server):
+    return KopfStore(server, lambda: None)
+
+
+@pytest.mark.parametrize("make_store", [KubeStore, kopf_store])
+@pytest.mark.parametrize("code", [410, 500])
+def test_a_gap_is_followed_by_a_listing(make_store, code):
+    async def scenario():
+        async with watched(make_store, [[("ERROR", {"code": code})], [("ADDED", pod(21))]]) as (_, events):
+            seen = [await anext(events)]
+            while isinstance(seen[-1], Listing):
+                seen.append(await anext(events))
+        return seen[-2].version, replies.version(seen[-1].object)
+
+    assert asyncio.run(scenario()) == (20, 21)
+
+
+@pytest.mark.parametrize("make_store", [KubeStore, kopf_store])
+def test_a_silent_watch_is_made_again(make_store, monkeypatch):
+    for module in (store, watches):
+        monkeypatch.setattr(module, "SILENT_SECONDS", 0.2)
+
+    async def scenario():
+        async with watched(make_store, [None, [("DELETED", pod(11))]]) as (_, events):
+            while not isinstance(event := await anext(events), Change):
+                pass
+        return event.deleted
+
+    assert asyncio.run(scenario())
+
+
+def test_a_watch_that_stays_silent_fails_the_health_check(monkeypatch):
+    async def scenario():
+        async with watched(kopf_store, []) as (made, events):
+            await anext(events)
+            async with HttpClient(HttpServer(serving.probes(made.dead_watches, lambda: True))) as client:
+                before = await client.get("/healthz")
+                monkeypatch.setattr(watches, "DEAD_SECONDS", 0)
+                return before.status, (await client.get("/healthz")).status
+
+    assert asyncio.run(scenario()) == (200, 500)
+
+
+def test_a_poll_that_outlasts_the_lease_gets_no_work():
+    lease = [10]
+
+    async def poll(_):
+        lease[0] -= 5
+        return web.json_response({"start": ["work"]})
+
+    async def scenario():
+        application = web.Application(middlewares=[serving.fence(lambda: lease[0])])
+        application.router.add_post("/", poll)
+        async with HttpClient(HttpServer(application)) as client:
+            return [(await client.post("/")).status for _ in range(3)]
+
+    assert asyncio.run(scenario()) == [200, 503, 503]
+    assert lease == [0]
+
+
+@pytest.fixture
+def kubeconfig(tmp_path, monkeypatch):
+    file = tmp_path / "kubeconfig"
+    monkeypatch.setenv("KUBECONFIG", str(file))
+    monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+
+    def write(server, plugin=None, **cluster):
+        version = "client.authentication.k8s.io/v1"
+        user = {"exec": {"apiVersion": version, "command": sys.executable, "args": ["-c", plugin]}}
+        config = {
+            "clusters": [{"name": "c", "cluster": {"server": server, **cluster}}],
+            "users": [{"name": "u", "user": user if plugin else {"token": "t"}}],
+            "contexts": [{"name": "x", "context": {"cluster": "c", "user": "u", "namespace": "shop"}}],
+            "current-context": "x",
+        }
+        file.write_text(json.dumps(config))
+
+    return write
+
+
+COUNTING_PLUGIN = """
+import json, pathlib
+runs = pathlib.Path("runs")
+runs.write_text(runs.read_text() + "x" if runs.exists() else "x")
+status = {"token": runs.read_text(), "expirationTimestamp": "%s-01-01T00:00:00Z"}
+version = "client.authentication.k8s.io/v1"
+print(json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": status}))
+"""
+
+
+@pytest.mark.parametrize(("expiry", "sent"), [(2999, ["x", "xx"]), (2000, ["xx"])])
+def test_an_exec_plugin_runs_again_when_its_token_is_refused_or_expired(kubeconfig, expiry, sent):
+    tokens = []
+
+    async def handler(request):
+        tokens.append(request.headers["Authorization"].removeprefix("Bearer "))
+        return web.json_response({}, status=401 if tokens[-1] == "x" else 200)
+
+    async def scenario():
+        async with listening(handler) as url:
+            kubeconfig(url, COUNTING_PLUGIN % expiry)
+            async with connect() as connection:
+                return connection.namespace
+
+    assert (asyncio.run(scenario()), tokens) == ("shop", sent)
+
+
+def test_the_kubeconfigs_proxy_is_used(kubeconfig):
+    hosts = []
+
+    async def proxy(request):
+        hosts.append(request.headers["Host"])
+        return web.json_response({})
+
+    async def scenario():
+        async with listening(proxy) as url:
+            kubeconfig("http://127.0.0.1:1", **{"proxy-url": url})
+            async with connect():
+                pass
+
+    asyncio.run(scenario())
+    assert hosts == ["127.0.0.1:1"]
+
+
+@pytest.mark.parametrize(
+    ("written", "context", "words"),
+    [
+        (None, None, "no cluster is configured"),
+        ({}, None, "cannot reach the cluster at http://127.0.0.1:1"),
+        ({}, "other", "other"),
+        ({"plugin": "raise SystemExit('log in\\nfirst')"}, None, "log in first"),
+    ],
+)
+def test_no_cluster_is_one_line(kubeconfig, written, context, words):
+    async def scenario():
+        async with connect(context):
+            pass
+
+    if written is not None:
+        kubeconfig("http://127.0.0.1:1", **written)
+    with pytest.raises(NoCluster, match=words) as error:
+        asyncio.run(scenario())
+    assert "\n" not in str(error.value)
+
+
+def test_settings_come_from_the_environment(monkeypatch):
+    given = dict.fromkeys(["INSTANCE", "POD_NAME", "POD_NAMESPACE", "WORKER_IMAGE"], "x")
+    for name, value in (given | {"NAMESPACES": "b,a", "PRUNE_AFTER": "1h", "PRUNE_KEEP": "0"}).items():
+        monkeypatch.setenv(f"BACKSTAY_{name}", value)
+    env = environment.load()
+    assert env.namespaces == ["a", "b"]
+    assert {name: str(value) for name, value in env.tuning().items()} == {
+        "prune_after": "1:00:00",
+        "prune_keep": "0",
+    }
+    monkeypatch.setenv("BACKSTAY_PRUNE_AFTER", "5")
+    with pytest.raises(SystemExit, match=r"BACKSTAY_PRUNE_AFTER: .* give a unit"):
+        environment.load()
