@@ -54,7 +54,8 @@ def page() -> str:
         " for its steps, and:\n",
         _fields(_without(specs[kinds.TEMPLATE], defaults)),
         "## Workflow\n\nThe fields of a [WorkflowTemplate](#workflowtemplate), and those below."
-        " The API server refuses an edit to the steps' names, order or deps, to `template` or to `sequential`.\n",
+        " The API server refuses an edit to the steps' names, order or deps, to"
+        " `template` or to `sequential`.\n",
         _fields(own),
         "## Step\n\nThe [task](#task) fields, and:\n",
         _fields(_without(step, task) | {"compensate": undo}),

@@ -87,5 +87,7 @@ def as_key(value: Scalar) -> str:
         single = struct.pack("f", value)
         spellings = (f"{struct.unpack('f', single)[0]:.{digits}g}" for digits in range(1, 10))
         shortest = next(text for text in spellings if struct.pack("f", float(text)) == single)
-        return f"{float(shortest):g}" if "e+" in shortest and abs(value) < 1e6 else shortest
+        if abs(value) < 1e6:
+            return f"{float(shortest):g}" if "e+" in shortest else shortest
+        return re.sub(r"\.?0*e", "e", f"{float(shortest):.8e}")
     raise ValueError(f"{describe(value)} cannot be a key: put it in quotes")

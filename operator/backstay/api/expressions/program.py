@@ -9,8 +9,8 @@ from typing import Any
 
 from backstay.api import limits, values
 from backstay.api.base import format_duration, format_time
-from backstay.api.expressions import paths
-from backstay.api.expressions.syntax import ROOTS, ExpressionError, Reference
+from backstay.api.expressions import cost, paths
+from backstay.api.expressions.syntax import ROOTS, ExpressionError, Reference, Token, scan
 from backstay.api.problems import Path, describe, format_path
 from backstay_worker import codec
 
@@ -31,25 +31,28 @@ def _environment() -> Any:
 
 
 @lru_cache(maxsize=1024)
-def build(source: str) -> Any:
+def build(source: str) -> tuple[Any, list[Token]]:
     if _UNFIT_TEXT.search(source):
         raise ExpressionError("it holds a NUL or half a surrogate pair")
     try:
-        return _environment().compile(source)
+        return _environment().compile(source), scan(source + "}")[0]
     except RuntimeError as error:
         raise ExpressionError(_reword(str(error))) from None
 
 
 def evaluate(source: str, references: Sequence[Reference], scope: Mapping[str, Any]) -> Any:
+    compiled, tokens = build(source)
     try:
         data = _select(scope, references, ())
+        cost.check(tokens, data)
     except RecursionError:
         raise ExpressionError("a value that it reads is nested too deeply") from None
     try:
-        result = build(source).eval(data=data)
+        result = compiled.eval(data=data)
         value = result.plain_value()
-    except (RuntimeError, ValueError, TypeError, OverflowError) as error:
-        raise ExpressionError(_reword(str(error))) from None
+    except (RuntimeError, ValueError, TypeError, OverflowError, SystemError) as error:
+        # A failure to convert an entry of a list comes wrapped in a SystemError.
+        raise ExpressionError(_reword(str(error.__cause__ or error))) from None
     if result.type().name() == "ERROR":
         _explain_absence(value, references, scope)
         raise ExpressionError(_reword(value))
@@ -70,7 +73,8 @@ def _reword(message: str) -> str:
 def _explain_absence(message: str, references: Sequence[Reference], scope: Mapping[str, Any]) -> None:
     """Where CEL stumbled on a literal path, raise the error that says where and offers a cure."""
     for reference in references:
-        if not reference.presence and any(f'"{part}"' in message for part in reference.path):
+        named = not reference.presence and any(f'"{part}"' in message for part in reference.path)
+        if named or "SELECT to non-message" in message:
             paths.follow(scope, reference.path)
 
 
@@ -84,7 +88,7 @@ def _select(value: Any, references: Sequence[Reference], path: Path) -> Any:
         elif not reference.presence:
             return _to_cel(value, path)
     if not isinstance(value, Mapping | list):
-        return _to_cel(value, path) if below else True
+        return _to_cel(value, path) if below else None
     kept: dict[Any, Any] = {
         part: _select(value[part], readers, (*path, part))
         for part, readers in below.items()

@@ -53,7 +53,6 @@ class Reference:
     """The longest literal path at one mention of a root."""
 
     path: Path
-    start: int = 0
     presence: bool = False
     """Whether `has` only asks if it is there."""
 
@@ -104,7 +103,7 @@ def references(tokens: list[Token], bound: frozenset[str] = frozenset()) -> Iter
             path, end = literal_path(tokens, at)
             if token.text == "steps" and len(path) == 2 and text_at(tokens, end) == "-":
                 raise ExpressionError('outside a plain path, write a name with a hyphen as steps["a-b"]')
-            yield Reference(path, token.start)
+            yield Reference(path)
         elif token.text in ROOTS and before == "." and (at < 2 or tokens[at - 2].kind == "mark"):
             raise ExpressionError(f"remove the dot before {token.text}")
 
@@ -114,9 +113,9 @@ def _group_references(group: Token, before: str, bound: frozenset[str]) -> Itera
     if group.text == "(" and before in MACROS and text_at(inside, 1) == ",":
         yield from references(inside[2:], bound | {inside[0].text})
         return
-    asks = before == "has" and bool(inside) and literal_path(inside, 0)[1] == len(inside)
+    asks = before == "has" and text_at(inside, 0) in ROOTS and literal_path(inside, 0)[1] == len(inside)
     for reference in references(inside, bound):
-        yield Reference(reference.path, reference.start, presence=True) if asks else reference
+        yield Reference(reference.path, presence=True) if asks else reference
 
 
 def literal_path(tokens: list[Token], at: int) -> tuple[Path, int]:
