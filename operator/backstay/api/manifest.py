@@ -44,15 +44,27 @@ class Document:
 def load(data: bytes, filename: str) -> list[Document]:
     """Every object in a YAML or JSON file. Raises Invalid with the mistakes of all of them."""
     problems: list[Problem] = []
-    documents = []
-    for tree in _objects(trees.read(_text(data, filename), filename, problems)):
-        document = Document(tree.value(), None, filename, tree)
-        try:
-            documents.append(replace(document, resource=_resource(document.body)))
-        except Invalid as error:
-            problems += document.place(error.problems)
+    documents = survey(data, filename, problems)
     if problems:
         raise Invalid(sorted(problems, key=lambda problem: problem.line or 0))
+    return documents
+
+
+def survey(data: bytes, filename: str, problems: list[Problem]) -> list[Document]:
+    """Like `load`, but mistakes are added to `problems`. A document that has any is kept, with no resource."""
+    try:
+        text = _text(data, filename)
+    except Invalid as error:
+        problems += error.problems
+        return []
+    documents = []
+    for tree in _objects(trees.read(text, filename, problems)):
+        document = Document(tree.value(), None, filename, tree)
+        try:
+            document = replace(document, resource=_resource(document.body))
+        except Invalid as error:
+            problems += document.place(error.problems)
+        documents.append(document)
     return documents
 
 

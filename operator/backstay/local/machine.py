@@ -1,8 +1,9 @@
 """All of Backstay on one machine: the operator on a memory store, its gateway, and processes."""
 
 import os
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from aiohttp import web
@@ -20,6 +21,12 @@ from backstay.runtime.settings import Settings
 Folder = str | os.PathLike[str]
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LocalConnection(Connection):
+    settled: Callable[[], Awaitable[None]]
+    """Returns once the operator has nothing to do until a timer, a process or a user acts."""
+
+
 @asynccontextmanager
 async def machine(
     folder: Folder | Iterable[Folder] = ".",
@@ -28,7 +35,7 @@ async def machine(
     on_log: Callable[[str, str], None] | None = None,
     settings: Settings | None = None,
     namespace: str = "default",
-) -> AsyncIterator[Connection]:
+) -> AsyncIterator[LocalConnection]:
     """Run until the block ends. What is unfinished by then is stopped, and is not undone.
 
     Apps are imported from `folder`, and `env` is added to every process's environment. `objects`, such as
@@ -49,7 +56,7 @@ async def machine(
     operator = Operator(store, launcher, clock, settings or SETTINGS)
     # The gateway closes last, so that runners can take their leave.
     async with _gateway(operator) as launcher.gateway, launcher, operating(operator):
-        yield Connection(store=store, logs=launcher, namespace=namespace, clock=clock)
+        yield LocalConnection(store, launcher, namespace, clock, settled=operator.settled)
 
 
 @asynccontextmanager
