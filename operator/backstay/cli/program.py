@@ -58,7 +58,9 @@ class Program(ScopedGroup):
             return None
         module = import_module(f"backstay.cli.commands.{COMMANDS[cmd_name][0]}")
         return next(
-            each for each in vars(module).values() if isinstance(each, click.Command) and each.name == cmd_name
+            each
+            for each in vars(module).values()
+            if isinstance(each, click.Command) and each.name == cmd_name
         )
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

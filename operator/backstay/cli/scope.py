@@ -33,6 +33,13 @@ def cluster(command: F) -> F:
     return command
 
 
+def ignored(command: F) -> F:
+    """Accepts those flags where they can make no difference, so that an alias which holds them works."""
+    for name in ("kubeconfig", "context", "namespace"):
+        command = flag(name, expose_value=False, hidden=True)(command)
+    return command
+
+
 def chosen(name: str) -> str | None:
     return click.get_current_context().meta.get(f"backstay.{name}")
 

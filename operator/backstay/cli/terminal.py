@@ -40,6 +40,21 @@ def width(text: str) -> int:
     return cell_len(printable(text))
 
 
+def _cropped(line: Line, room: int) -> Line:
+    if sum([width(text) for text, _ in line]) <= room:
+        return line
+    from rich.cells import set_cell_size
+
+    kept = []
+    for text, style in line:
+        if width(text) >= room:
+            kept.append((set_cell_size(printable(text), room - 1) + "…", style))
+            break
+        kept.append((text, style))
+        room -= width(text)
+    return kept
+
+
 def duration(span: timedelta) -> str:
     seconds = max(0.0, span.total_seconds())
     if seconds < 0.9995:
@@ -89,7 +104,11 @@ class Stream:
 
         return "".join([Style.parse(style).render(printable(text)) for text, style in line])
 
-    def write(self, lines: Iterable[Line]) -> None:
+    def write(self, lines: Iterable[Line], *, crop: bool = False) -> None:
+        """With `crop`, no line wraps on a terminal. A pipe always gets all of it."""
+        if crop and self.terminal:
+            columns = self.size.columns
+            lines = (_cropped(line, columns) for line in lines)
         self.file.write("".join([f"{self.render(line)}\n" for line in lines]))
         self.file.flush()
 

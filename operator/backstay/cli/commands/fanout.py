@@ -1,0 +1,123 @@
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Iterable
+from concurrent.futures import Future
+from itertools import islice
+from typing import Any
+
+import click
+
+from backstay.api import limits
+from backstay.api.base import Object
+from backstay.cli import arguments, cluster, following, formats, tasks
+from backstay.cli.display import showing
+from backstay.cli.items import Format, Items
+from backstay.cli.terminal import Stream, count
+from backstay.client.asynchronous import AsyncClient
+from backstay.client.bodies import Json
+from backstay.client.objects import Ref
+
+_source = click.Path(exists=True, dir_okay=False, allow_dash=True)
+
+
+@click.command("map", cls=tasks.Command)
+@click.argument("worker", required=False)
+@click.argument("handler", required=False)
+@click.argument("file", required=False, type=_source)
+@click.option("-f", "--file", "named", type=_source, help="FILE, where there is no HANDLER before it.")
+@click.option("--format", type=click.Choice(["jsonl", "lines"]), help="How to read each line.")
+@click.option(
+    "--range", "total", type=click.IntRange(0, limits.ITEMS), metavar="N", help="The items 0 to N-1."
+)
+@click.option("--batch-size", type=int, metavar="N", help="How many items one Job carries. Default 1.")
+@click.option("--parallelism", type=int, metavar="N", help="How many Jobs at a time. Default 50.")
+@click.option("--max-failures", type=int, metavar="N", help="How many items may fail. Default 0.")
+@click.option("--compensate", metavar="HANDLER", help="What undoes an item, should the run fail.")
+@arguments.args
+@tasks.options
+@click.option("--wait/--no-wait", "-w", default=True, help="Follow the run until it ends, as by default.")
+@formats.option
+@cluster.with_client
+async def fan_out(
+    client: AsyncClient,
+    worker: str | None,
+    handler: str | None,
+    file: str | None,
+    named: str | None,
+    format: Format | None,
+    total: int | None,
+    args: Json,
+    task: Object,
+    wait: bool,
+    form: str | None,
+    **each: Any,
+) -> int:
+    """Run a task for each line of FILE, or of standard input, as one Workflow.
+
+    Lines are JSON if FILE ends in .jsonl, .ndjson or .json, or the first line starts with {, [ or ".
+    Otherwise each is text, even 42. Blank lines are passed over. A bad line is named, and nothing starts.
+
+    \b
+    Examples:
+      backstay map reviews analyze ids.jsonl --batch-size 1000 --priority 3
+      seq 100 | backstay map reviews analyze --format jsonl --no-wait
+      backstay map --image busybox -f hosts.txt -- nslookup '$(ARG_ITEM)'
+    """
+    if [file, named, total].count(None) < 2:
+        raise click.UsageError("give one source of items: FILE, --file or --range")
+    options = {**task, **each, "args": None if args.text == "{}" else args}
+    run: Ref
+    if total is None:
+        run = await _upload(client, worker, handler, file or named, format, options)
+    else:
+        run = await client.map(worker, handler, range(total), **options)
+    status = await following.conclude(
+        client, [run], form, cluster.flags(client), wait=wait, outputs=bool(form)
+    )
+    if wait and not status and not form:
+        Stream.err().write([[("Results: ", "dim"), (f"backstay output {run}{cluster.flags(client)}", "")]])
+    return status
+
+
+async def _upload(
+    client: AsyncClient,
+    worker: str | None,
+    handler: str | None,
+    name: str | None,
+    format: Format | None,
+    options: Object,
+) -> Ref:
+    file = click.open_file(name or "-", "rb")
+    if name is None and file.isatty():
+        raise click.UsageError("there are no items: name a FILE, pipe lines in, or pass --range")
+    items, uploaded = Items(file, "<stdin>" if name in (None, "-") else str(name), format), 0
+    async with showing(Stream.err()) as display:
+
+        def progress(number: int) -> None:
+            nonlocal uploaded
+            uploaded, display.footer = number, [[(f"Uploading: {count(number, 'item')}", "dim")]]
+
+        run = await client.map(worker, handler, _in_background(items), progress=progress, **options)
+    read_as = {"jsonl": ", each a JSON value", "lines": ", each a line of text", None: ""}[items.format]
+    Stream.err().say(f"{run} has {count(uploaded, 'item')}{read_as}.", "dim")
+    return run
+
+
+async def _in_background(items: Iterable[Any]) -> AsyncIterator[Any]:
+    """Read on daemon threads, so that Ctrl-C need not wait for a pipe that has gone quiet."""
+    source = iter(items)
+
+    def read(into: Future[list[Any]]) -> None:
+        if into.set_running_or_notify_cancel():
+            try:
+                into.set_result([*islice(source, 1_000)])
+            except Exception as error:
+                into.set_exception(error)
+
+    while True:
+        some: Future[list[Any]] = Future()
+        threading.Thread(target=read, args=[some], daemon=True).start()
+        if not (batch := await asyncio.wrap_future(some)):
+            return
+        for item in batch:
+            yield item

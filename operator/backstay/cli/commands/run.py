@@ -1,0 +1,123 @@
+import asyncio
+import os
+from collections.abc import Iterator, Sequence
+
+import click
+
+from backstay.api import kinds, names
+from backstay.api.base import Object
+from backstay.api.problems import Invalid, Problem
+from backstay.cli import arguments, checks, formats, scope
+from backstay.cli import files as manifest_files
+from backstay.cli.files import Manifests
+from backstay.cli.local.session import Session
+from backstay.cli.terminal import Stream
+from backstay.client.bodies import Json, without_namespace
+from backstay.engine.library import Library
+
+_USED = {(kind.api_version, kind.name) for kind in (*kinds.OWN, kinds.SECRET, kinds.CONFIG_MAP)}
+
+
+@click.command()
+@manifest_files.argument
+@manifest_files.option
+@arguments.args
+@click.option("--template", metavar="NAME", help="Also start this WorkflowTemplate from the files.")
+@click.option("--env", metavar="NAME[=VALUE]", multiple=True, help="Give every attempt this variable.")
+@click.option("-q", "--quiet", is_flag=True, help="Leave out what the steps print.")
+@click.option("--ui", is_flag=True, help="Show the run in the dashboard.")
+@click.option("--port", type=click.IntRange(0, 65535), metavar="N", default=0, help="The dashboard's port.")
+@formats.option
+@scope.flag("namespace", help="The namespace that steps are told they are in.")
+@click.pass_context
+def run(
+    ctx: click.Context,
+    files: tuple[str, ...],
+    more: tuple[str, ...],
+    args: Json,
+    template: str | None,
+    env: tuple[str, ...],
+    quiet: bool,
+    ui: bool,
+    port: int,
+    form: str | None,
+    namespace: str | None,
+) -> None:
+    """Run manifests on this machine, with no cluster.
+
+    Commands run as processes, handlers are imported from the manifest's folder, and images are ignored.
+    Ctrl-C cancels the run and undoes it. A second Ctrl-C quits at once.
+
+    The exit status is 0 if all Completed, 1 if not, and 2 for an invalid manifest.
+
+    \b
+    Examples:
+      backstay run checkout.yaml --arg order=42
+      backstay run worker.yaml jobs/ --env DATABASE_URL
+      backstay run checkout.yaml -o json | jq .phase
+    """
+    variables, manifests = dict(map(_variable, env)), _checked([*files, *more], template)
+    for note in _notes(manifests):
+        Stream.err().note(note)
+    session = Session(
+        documents=[*map(without_namespace, _used(manifests)), *([_call(template)] if template else [])],
+        args=args,
+        folders=manifests.folders,
+        env=variables,
+        namespace=namespace or manifests.namespace or "default",
+        form=form,
+        quiet=quiet,
+        ui_port=port if ui else None,
+    )
+    ctx.exit(asyncio.run(session.run()))
+
+
+def _variable(given: str) -> tuple[str, str]:
+    name, equals, value = given.partition("=")
+    if not name or not (equals or name in os.environ):
+        message = f"{name!r} is not set here: export it, or write NAME=VALUE"
+        raise click.BadParameter(message, param_hint="'--env'")
+    return name, value if equals else os.environ[name]
+
+
+def _checked(paths: Sequence[str], template: str | None) -> Manifests:
+    manifests = manifest_files.read(paths)
+    findings = checks.examine(manifests, Library(), images=False)
+    findings.mistakes += checks.absent_deps(manifests)
+    findings.require_none()
+    library = checks.library(manifests)
+    if template:
+        checks.require_callable(template, library, images=False)
+    elif not any(body["kind"] in ("Job", "Workflow") for body in _used(manifests)):
+        cure = f"pass --template {next(iter(library.templates))}" if library.templates else "add one"
+        raise Invalid([Problem((), f"there is no Job or Workflow to run: {cure}", ", ".join(paths))])
+    return manifests
+
+
+def _used(manifests: Manifests) -> list[Object]:
+    bodies = [document.body for document in manifests.documents]
+    return [
+        each for each in bodies if (each["apiVersion"], each["kind"]) in _USED and each["kind"] != "Schedule"
+    ]
+
+
+def _call(template: str) -> Object:
+    metadata, spec = {"generateName": template}, {"template": template}
+    return {"apiVersion": names.API_VERSION, "kind": "Workflow", "metadata": metadata, "spec": spec}
+
+
+def _notes(manifests: Manifests) -> Iterator[str]:
+    if any(_has_image(document.body.get("spec")) for document in manifests.documents if document.resource):
+        yield "images are ignored: commands and handlers run on this machine"
+    for document in manifests.documents:
+        where, body = ":".join(map(str, document.locate(("kind",)))), document.body
+        if (body["apiVersion"], body["kind"]) not in _USED:
+            yield f"{where}: a {body['kind']} has no meaning without a cluster, so it is ignored"
+        elif body["kind"] == "Schedule":
+            yield f"{where}: a Schedule ticks only on a cluster, so it is ignored"
+
+
+def _has_image(value: object) -> bool:
+    if isinstance(value, dict):
+        return "image" in value or any(_has_image(each) for key, each in value.items() if key != "args")
+    return isinstance(value, list) and any(map(_has_image, value))

@@ -1,0 +1,112 @@
+import asyncio
+
+import click
+
+from backstay.api import kinds
+from backstay.api.problems import Invalid
+from backstay.cli import arguments, checks, cluster, following, formats, scope
+from backstay.cli import files as manifest_files
+from backstay.cli.files import Manifests
+from backstay.cli.terminal import Stream
+from backstay.client import bodies
+from backstay.client.asynchronous import AsyncClient
+from backstay.client.bodies import Json
+from backstay.client.objects import RUNS, Ref
+from backstay.client.tasks import gather, gather_some
+from backstay.engine.library import Library
+from backstay.ports import Refused
+
+
+@click.command()
+@manifest_files.argument
+@manifest_files.option
+@arguments.args
+@click.option("--template", metavar="NAME", help="Start a run of this WorkflowTemplate.")
+@click.option("--name", help="A name for that run.")
+@click.option("-w", "--wait", is_flag=True, help="Follow the work until it ends.")
+@formats.option
+@scope.cluster
+@click.pass_context
+def submit(
+    ctx: click.Context,
+    files: tuple[str, ...],
+    more: tuple[str, ...],
+    args: Json,
+    template: str | None,
+    name: str | None,
+    wait: bool,
+    form: str | None,
+) -> None:
+    """Check manifests against the cluster's Workers and templates, and then apply them.
+
+    Nothing is applied if anything is wrong, and the exit status is then 2. With --wait it is 0 if all
+    Completed, and 1 if not. A Job or Workflow that exists is not run again: use `generateName` for that.
+
+    \b
+    Examples:
+      backstay submit checkout.yaml --arg order=42 --wait
+      backstay submit --template checkout --args @order.json
+      backstay -n shop submit manifests/ -o name
+    """
+    if name and not template:
+        raise click.UsageError("--name goes with --template: a manifest has its name in metadata")
+    manifests = manifest_files.read([*files, *more]) if files or more or not template else Manifests()
+    checks.examine(manifests, None, images=True).require_none()  # This much needs no cluster.
+
+    async def act() -> int:
+        async with cluster.connected(manifests.namespace) as client:
+            await _check(client, manifests, template, args)
+            await _tell_of_existing(client, manifests)
+            started: list[Ref] = [*await client.apply([each.body for each in manifests.documents], args)]
+            if template:
+                started.append(await client.submit(template, args, name=name))
+            _tell_of_applied(manifests)
+            return await following.conclude(client, started, form, cluster.flags(client), wait=wait)
+
+    ctx.exit(asyncio.run(act()))
+
+
+async def _check(client: AsyncClient, manifests: Manifests, template: str | None, args: Json) -> None:
+    library = await _library(client)
+    findings = checks.examine(manifests, library, images=True)
+    for document in manifests.documents:
+        try:
+            bodies.applied([document.body], args, client.namespace)
+        except Invalid as error:
+            findings.mistakes += document.place(error.problems)
+    findings.require_none()
+    if template and library:
+        checks.require_callable(template, checks.library(manifests, library), images=True)
+
+
+async def _library(client: AsyncClient) -> Library | None:
+    """None for a user who may start work but not read Workers. The operator then makes the check."""
+    store = client.connection.store
+    try:
+        listings = await gather(store.list(kind, client.namespace) for kind in (kinds.WORKER, kinds.TEMPLATE))
+    except Refused as error:
+        if error.cause == "Forbidden":
+            return None
+        raise
+    return Library(
+        *({each["metadata"]["name"]: each["spec"] for each in found.objects} for found in listings)
+    )
+
+
+async def _tell_of_existing(client: AsyncClient, manifests: Manifests) -> None:
+    async def tell(ref: Ref) -> None:
+        if await client.connection.store.get(kinds.BY_NAME[ref.kind], client.namespace, ref.name):
+            Stream.err().note(f"{ref} exists, so it is not started again: delete it, or use generateName")
+
+    await gather_some(tell, [ref for ref in _named(manifests) if kinds.BY_NAME[ref.kind] in RUNS])
+
+
+def _tell_of_applied(manifests: Manifests) -> None:
+    for ref in _named(manifests):
+        if kinds.BY_NAME[ref.kind] not in RUNS:
+            Stream.err().say(f"{ref} applied", "dim")
+
+
+def _named(manifests: Manifests) -> list[Ref]:
+    found = ((each.body["kind"], each.body["metadata"].get("name")) for each in manifests.documents)
+    return [Ref(kind, name) for kind, name in found if name]

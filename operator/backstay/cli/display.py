@@ -1,0 +1,153 @@
+"""Work in progress: redrawn in place on a terminal, and told as a line for each change in a pipe."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from datetime import UTC, datetime
+
+from backstay.cli.terminal import Line, Stream, printable
+from backstay.cli.views import phases, tree
+from backstay.client.report import Report, StepReport
+from backstay.client.tasks import stop
+
+_FRAME = 0.1
+_PROGRESS_SECONDS = 5
+
+
+class Display:
+    """Losing the reader of a pipe does not stop the work that is being shown."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self.footer: list[Line] = []
+
+    def update(self, report: Report) -> None:
+        raise NotImplementedError
+
+    def print(self, lines: Iterable[Line]) -> None:
+        """Add lines that stay."""
+        with suppress(BrokenPipeError):
+            self._stream.write(lines)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Leave the terminal to a question."""
+        yield
+
+
+class Transcript(Display):
+    def __init__(self, stream: Stream) -> None:
+        super().__init__(stream)
+        self._told: dict[tuple[str, str], tuple[object, float]] = {}
+
+    def update(self, report: Report) -> None:
+        if not report.final:
+            self.print(self._changes(report, datetime.now(UTC)))
+
+    def _changes(self, report: Report, now: datetime) -> Iterator[Line]:
+        for path, step in tree.walk(report, report.name):
+            if step.phase == "Pending" and step is not report:
+                continue
+            state = step.phase, step.reason, step.attempts
+            before, at = self._told.get((report.kind, path), (None, 0))
+            overdue = step.items and not step.final and time.monotonic() - at > _PROGRESS_SECONDS
+            if state != before or (overdue and step is not report):
+                self._told[report.kind, path] = state, time.monotonic()
+                if step.reason or step.phase not in ("Pending", "Scheduled", "Available"):
+                    yield _change(path, step, now)
+
+
+def _change(path: str, step: StepReport, now: datetime) -> Line:
+    took, why = phases.took(step, now), phases.why(step, now)
+    line = [(f"{path}: {step.phase}", ""), (f" in {took}" if took and step.final else "", "")]
+    if step.items and not isinstance(step, Report):
+        line += [(" ", ""), *phases.bar(step.items, None if step.final else now)]
+    return [*line, (f" ({why})" if why else "", "")]
+
+
+class Screen(Display):
+    def __init__(self, stream: Stream) -> None:
+        from rich.console import Console
+        from rich.live import Live
+
+        super().__init__(stream)
+        self._console = Console(file=stream.file, color_system="standard" if stream.colour else None)
+        self.live = Live(
+            console=self._console,
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        self._reports: dict[str, Report] = {}
+        self._unprinted: list[Line] = []
+        self._paused = False
+
+    def update(self, report: Report) -> None:
+        self._reports[report.uid] = report
+
+    def print(self, lines: Iterable[Line]) -> None:
+        self._unprinted += lines
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self.flush()
+        self.live.stop()
+        self._stream.write(self._picture())
+        self._paused = True
+        try:
+            yield
+        finally:
+            self._paused = False
+            self.live.start()
+
+    async def animate(self) -> None:
+        while True:
+            began = time.process_time()
+            if not self._paused:
+                self.flush()
+                self._draw()
+            await asyncio.sleep(max(_FRAME, 10 * (time.process_time() - began)))
+
+    def flush(self) -> None:
+        from rich.segment import Segment, Segments
+
+        if lines := self._unprinted:
+            self._unprinted = []
+            text = "".join([f"{self._stream.render(line)}\n" for line in lines])
+            self._console.print(Segments([Segment(text)]), crop=False)
+
+    def _draw(self) -> None:
+        from rich.text import Text
+
+        lines = [
+            Text.assemble(*((printable(text), style) for text, style in line)) for line in self._picture()
+        ]
+        self.live.update(Text("\n", no_wrap=True, overflow="ellipsis").join(lines), refresh=True)
+
+    def _picture(self) -> list[Line]:
+        """What is unfinished has first call on the room."""
+        now, room = datetime.now(UTC), max(3, self._stream.size.lines - 2 - len(self.footer))
+        reports = sorted(self._reports.values(), key=lambda report: report.final)[:room]
+        lines: list[Line] = []
+        for place, report in enumerate(reports):
+            lines += tree.draw(report, now, (room - len(lines)) // (len(reports) - place))
+        return [*lines[:room], *self.footer]
+
+
+@asynccontextmanager
+async def showing(stream: Stream) -> AsyncIterator[Display]:
+    if not stream.terminal:
+        yield Transcript(stream)
+        return
+    screen = Screen(stream)
+    with screen.live:
+        animation = asyncio.create_task(screen.animate())
+        try:
+            yield screen
+        finally:
+            await stop([animation])
+            screen.flush()
+    if not animation.cancelled():
+        animation.result()

@@ -1,0 +1,1 @@
+"""Seeing a local run through: its logs, its questions and its end."""

@@ -1,0 +1,140 @@
+"""What is unfinished on this machine, and whether any of it can go on without a person."""
+
+import asyncio
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from backstay.api import kinds, names
+from backstay.api.base import Object, parse_duration
+from backstay.api.status import Reason
+from backstay.client.connection import Connection
+from backstay.client.objects import RUNS, is_final
+from backstay.client.report import LogLine
+from backstay.client.tasks import gather
+from backstay.ports import Change
+from backstay_worker.wire import split_log_line
+
+PATIENCE = timedelta(minutes=1)
+"""A timeout or a deadline that is this near is waited for."""
+
+# With nobody to apply a Secret or resume a queue, these waits do not end.
+_FOR_A_PERSON = {Reason.AWAITING_EXTERNAL, Reason.SUSPENDED, Reason.QUEUE_SUSPENDED, Reason.POD_MISCONFIGURED}
+_FOR_OTHERS = {Reason.AWAITING_CHILDREN, Reason.RESCUING, Reason.WAITING_FOR_DEPS, Reason.SERIAL_KEY_HELD}
+
+
+class Activity:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._jobs: dict[str, Object] = {}
+        self._job_in: dict[str, str] = {}
+        self.unfinished: dict[str, Object] = {}
+        """Jobs and Workflows, by UID."""
+        self.changed = asyncio.Event()
+
+    async def track(self) -> None:
+        """Keep up to date, for ever."""
+        await gather(map(self._track, RUNS))
+
+    async def refresh(self) -> None:
+        """Catch up with changes that the watches have yet to deliver."""
+        for kind in RUNS:
+            listing = await self._connection.store.list(kind, self._connection.namespace)
+            for body in listing.objects:
+                self._see(body, deleted=False)
+
+    def questions(self) -> list[Object]:
+        """The gates and the Held runs."""
+        return [
+            body
+            for body in self.unfinished.values()
+            if _status(body, "reason") == Reason.AWAITING_EXTERNAL or _status(body, "phase") == "Held"
+        ]
+
+    def standing_alone(self) -> Iterator[Object]:
+        return (body for body in self.unfinished.values() if "parent" not in body["spec"].get("link", {}))
+
+    def blockers(self, now: datetime) -> list[Object]:
+        """What only a person could move on, if all that is unfinished waits for that."""
+        found = []
+        for body in self.unfinished.values():
+            reason = _status(body, "reason")
+            if (expiry := _expiry(body)) and expiry < now + PATIENCE:
+                return []
+            if reason in _FOR_A_PERSON or _status(body, "phase") == "Held" or body["spec"].get("suspend"):
+                found.append(body)
+            elif body["kind"] == "Job" and reason not in _FOR_OTHERS:
+                return []
+        return found
+
+    def attribute(self, process: str, text: str) -> LogLine:
+        """A runner marks each line with its Job, and a command's lines are its own Job's."""
+        name, marked = self._job_in.get(process, process), split_log_line(text)
+        if marked and (marked[0] == name or process not in self._job_in):
+            name, attempt, text = marked
+        else:
+            attempt = self._jobs.get(name, {}).get("status", {}).get("attempts", 1)
+        job = self._jobs.get(name)
+        role = job and job["metadata"].get("labels", {}).get(names.ROLE)
+        return LogLine(name, job and step_of(job), role, attempt, text)
+
+    async def _track(self, kind: kinds.Kind) -> None:
+        async for event in self._connection.store.watch(kind, self._connection.namespace):
+            if isinstance(event, Change):
+                self._see(event.object, deleted=event.deleted)
+            else:
+                for body in event.objects:
+                    self._see(body, deleted=False)
+            self.changed.set()
+
+    def _see(self, body: Object, *, deleted: bool) -> None:
+        uid, name = body["metadata"]["uid"], body["metadata"]["name"]
+        if deleted or is_final(body):
+            self.unfinished.pop(uid, None)
+        else:
+            self.unfinished[uid] = body
+        if body["kind"] != "Job":
+            return
+        attempt = body.get("status", {}).get("attempt", {})
+        if deleted:
+            self._jobs.pop(name, None)
+            self._job_in.pop(_status(body, "pod") or "", None)
+        else:
+            self._jobs[name] = body
+            if attempt and "pool" not in attempt:
+                self._job_in[attempt["pod"]] = name
+
+
+def step_of(job: Object) -> str | None:
+    """Its step's name, with its number in a fan-out."""
+    step, batch = job["metadata"].get("labels", {}).get(names.STEP), job["spec"].get("link", {}).get("batch")
+    return step if batch is None else f"{step}[{batch}]"
+
+
+def title(body: Object) -> str:
+    """What a person would call it: `RUN/STEP` for a step, and `KIND/NAME` otherwise."""
+    run, step = body["metadata"].get("labels", {}).get(names.WORKFLOW), step_of(body)
+    if body["kind"] == "Job" and step:
+        undo = " (undo)" if body["spec"].get("link", {}).get("role") == "undo" else ""
+        return f"{run}/{step}{undo}" if run else f"{step}{undo}"
+    return f"{body['kind'].lower()}/{body['metadata']['name']}"
+
+
+def _status(body: Object, field: str) -> str | None:
+    value: str | None = body.get("status", {}).get(field)
+    return value
+
+
+def _expiry(body: Object) -> datetime | None:
+    """When its wait ends by itself."""
+    spec, status = body["spec"], body.get("status", {})
+    if "deadlineAt" in status and status.get("phase") != "Compensating":
+        return datetime.fromisoformat(status["deadlineAt"])
+    if "awaiting" in status and "awaitTimeout" in spec:
+        return datetime.fromisoformat(status["awaiting"]["since"]) + parse_duration(spec["awaitTimeout"])
+    if (
+        status.get("reason") == Reason.POD_MISCONFIGURED
+        and "startTimeout" in spec
+        and "attemptedAt" in status
+    ):
+        return datetime.fromisoformat(status["attemptedAt"]) + parse_duration(spec["startTimeout"])
+    return None

@@ -1,0 +1,115 @@
+"""Stays with a local run until all of it has ended, or none of it can go on."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from backstay.api.base import Object
+from backstay.cli.display import Display
+from backstay.cli.local import questions
+from backstay.cli.local.activity import Activity, title
+from backstay.cli.terminal import Line, count, one_line
+from backstay.client.asynchronous import AsyncClient
+from backstay.client.objects import Ref
+from backstay.client.tasks import stop
+from backstay.ports import NotFound
+
+_BREATH = 0.02
+_QUIET = 1.2
+"""Seconds without a change after which a blocked run is known to be so. A run's status may lag by one."""
+
+
+class Attendant:
+    def __init__(
+        self,
+        client: AsyncClient,
+        activity: Activity,
+        display: Display,
+        settled: Callable[[], Awaitable[None]],
+        *,
+        keyboard: bool,
+        dashboard: bool,
+    ) -> None:
+        self._client, self._activity, self._display, self._settled = client, activity, display, settled
+        self._keyboard, self._dashboard = keyboard, dashboard
+        self.cancelling = False
+
+    def cancel(self) -> None:
+        """From now on, cancel whatever is unfinished."""
+        self.cancelling = True
+        self._activity.changed.set()
+
+    async def attend(self) -> list[Object]:
+        """Returns what blocks the run, which is nothing if all has ended."""
+        activity, clock = self._activity, self._client.connection.clock
+        await activity.refresh()
+        while True:
+            activity.changed.clear()
+            if self.cancelling:
+                await self._cancel_all()
+            self._display.footer = self._footer()
+            if not activity.unfinished:
+                await self._settled()
+                await activity.refresh()
+                if not activity.unfinished:
+                    return []
+            elif self._keyboard and (question := next(filter(self._is_open, activity.questions()), None)):
+                await self._ask(question)
+                continue
+            if not await self._changes_within(_QUIET) and not self._dashboard:
+                await self._settled()
+                if not activity.changed.is_set() and (blockers := activity.blockers(clock.now())):
+                    return blockers
+            await asyncio.sleep(_BREATH + len(activity.unfinished) / 20_000)
+
+    async def _changes_within(self, seconds: float) -> bool:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._activity.changed.wait(), seconds)
+        return self._activity.changed.is_set()
+
+    async def _cancel_all(self) -> None:
+        for body in [*self._activity.standing_alone()]:
+            if not body["spec"].get("cancel"):
+                with suppress(NotFound):
+                    await self._client.cancel(Ref.of(body))
+
+    def _is_open(self, body: Object) -> bool:
+        """While the run is being cancelled, only an undo still has a use for an answer."""
+        if self.cancelling:
+            return body["spec"].get("link", {}).get("role") in ("undo", "finally")
+        return not body["spec"].get("cancel")
+
+    async def _ask(self, body: Object) -> None:
+        await self._settled()
+        await asyncio.sleep(5 * _BREATH)  # The tree above the question should show what it is about.
+        with self._display.paused():
+            asking = asyncio.create_task(questions.put(self._client, body))
+            withdrawal = asyncio.create_task(self._withdrawn(body))
+            try:
+                await asyncio.wait([asking, withdrawal], return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                await stop([asking, withdrawal])
+        if not asking.cancelled():
+            self._keyboard = asking.result()
+        await self._activity.refresh()
+
+    async def _withdrawn(self, body: Object) -> None:
+        """Returns once the question has no more use, as when its time is up or the dashboard answered."""
+        uid = body["metadata"]["uid"]
+        while any(
+            each["metadata"]["uid"] == uid and self._is_open(each) for each in self._activity.questions()
+        ):
+            self._activity.changed.clear()
+            await self._activity.changed.wait()
+
+    def _footer(self) -> list[Line]:
+        others = [body for body in self._activity.standing_alone() if "link" in body["spec"]]
+        if not others:
+            return []
+        return [[(f"{count(len(others), 'fire-and-forget Job')} to go: {describe(others[0])}", "dim")]]
+
+
+def describe(body: Object) -> str:
+    status = body.get("status", {})
+    why = one_line(status.get("message") or status.get("reason") or "")
+    return f"{title(body)} is {status.get('phase', 'new')}" + (f": {why}" if why else "")

@@ -1,0 +1,16 @@
+"""A line of a log, behind the name of what printed it."""
+
+import zlib
+
+from backstay.cli.terminal import Line
+from backstay.client.report import LogLine
+
+_COLOURS = ("cyan", "green", "magenta", "blue", "yellow")
+
+
+def prefixed(line: LogLine) -> Line:
+    name = line.step or line.job
+    role = f" {line.role}" if line.role in ("undo", "rescue") else ""
+    attempt = f" #{line.attempt}" if line.attempt > 1 else ""
+    colour = _COLOURS[zlib.crc32(name.encode()) % len(_COLOURS)]
+    return [(f"[{name}{role}{attempt}] ", colour), (line.text, "")]
