@@ -7,6 +7,7 @@ import math
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
+from typing import Any
 from urllib.parse import quote, urlencode
 
 import aiohttp
@@ -172,12 +173,25 @@ async def _once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType)
         raise aiohttp.ClientConnectionError(str(error)) from error
 
 
+class Connector(aiohttp.TCPConnector):
+    """Drops a connection in place of closing it politely.
+
+    A TLS farewell would first send what is left of an abandoned write, and may outlive the event loop.
+    """
+
+    async def connect(self, *args: Any, **kwargs: Any) -> aiohttp.connector.Connection:
+        connection = await super().connect(*args, **kwargs)
+        if protocol := connection.protocol:
+            protocol.close = protocol.abort  # type: ignore[method-assign]
+        return connection
+
+
 @asynccontextmanager
 async def reach(load: Callable[[], Credentials]) -> AsyncIterator[Server]:
     """The server whose credentials `load` gives. Makes no call."""
     credentials = await asyncio.to_thread(load)
     async with aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
+        connector=Connector(limit=0, keepalive_timeout=60),
         headers={"User-Agent": "backstay"},
         cookie_jar=aiohttp.DummyCookieJar(),
     ) as session:

@@ -83,12 +83,9 @@ class KubeStore:
 
     async def write_status(self, current: Object, status: Object) -> Object:
         kind, metadata = kinds.BY_NAME[current["kind"]], current["metadata"]
-        body = {
-            "apiVersion": kind.api_version,
-            "kind": kind.name,
-            "metadata": {key: metadata.get(key) for key in ("name", "uid", "resourceVersion")},
-            "status": status,
-        }
+        # The spec can be left out, but not the metadata: the server would keep the labels and annotations
+        # yet forget who manages them, and server-side apply could never remove one again.
+        body = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, "status": status}
         target = f"{path(kind, metadata['namespace'], metadata['name'])}/status"
         return replies.tidy(await self._server.call("PUT", target, body), kind)
 

@@ -17,7 +17,7 @@ from backstay.api import names
 from backstay.api.base import Object
 from backstay.api.kinds import Kind
 from backstay.kube import replies
-from backstay.kube.server import CALL_SECONDS, CONNECT_SECONDS, Server, path
+from backstay.kube.server import CALL_SECONDS, CONNECT_SECONDS, Connector, Server, path
 from backstay.kube.store import SILENT_SECONDS, WATCH_SECONDS, KubeStore, Outage
 from backstay.ports import Change, Listing, Refused, Unavailable
 
@@ -96,7 +96,7 @@ class _Feed:
     async def _run_kopf(self, reclaim_signals: Callable[[], None]) -> None:
         credentials = await self._server.credentials()
         async with aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=credentials.tls, keepalive_timeout=1),
+            connector=Connector(ssl=credentials.tls, limit=1),
             proxy=credentials.proxy,
             middlewares=(self._relay,),
         ) as session:
