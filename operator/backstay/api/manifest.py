@@ -51,7 +51,7 @@ def load(data: bytes, filename: str) -> list[Document]:
 
 
 def survey(data: bytes, filename: str, problems: list[Problem]) -> list[Document]:
-    """Like `load`, but mistakes are added to `problems`. A document that has any is kept, with no resource."""
+    """Like `load`, but mistakes go to `problems`. A document that has any is kept, with no resource."""
     try:
         text = _text(data, filename)
     except Invalid as error:
