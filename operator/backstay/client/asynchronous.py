@@ -189,11 +189,20 @@ class AsyncClient:
         return await Reporter(self._objects, Detail(outputs=True, nested=nested)).report(body)
 
     async def get(
-        self, target: Target, *, outputs: bool = True, args: bool = False, nested: bool = False
+        self,
+        target: Target,
+        *,
+        outputs: bool = True,
+        args: bool = False,
+        nested: bool = False,
+        step: str | None = None,
     ) -> Report:
-        """Its state now. `nested` adds children, sub-flows and rescues. Raises NotFound."""
+        """Its state now. `nested` adds children, sub-flows and rescues. Raises NotFound.
+
+        With `step`, the outputs and args of the other steps are not read.
+        """
         body = await self._objects.find(target)
-        return await Reporter(self._objects, Detail(outputs, args, nested)).report(body)
+        return await Reporter(self._objects, Detail(outputs, args, nested, step)).report(body)
 
     def watch(
         self, target: Target, *, outputs: bool = False, nested: bool = False, until_final: bool = True

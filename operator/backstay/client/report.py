@@ -58,6 +58,8 @@ class Items(View):
     succeeded: int = 0
     failed: int = 0
     started_at: datetime | None = None
+    secret: bool = False
+    """Whether its items' results are stored as Secrets."""
 
     @property
     def done(self) -> int:

@@ -35,6 +35,8 @@ class Detail:
     outputs: bool = False
     args: bool = False
     nested: bool = False
+    step: str | None = None
+    """If given, the only step that these are read for."""
 
 
 @dataclass(slots=True)
@@ -123,7 +125,7 @@ def _fan_out(report: StepReport, batches: list[Object], tally: Tally | None) -> 
     """A fan-out is as far along as its busiest Job."""
     report.phase = "Executing"
     if tally:
-        report.items = Items(tally.total, tally.succeeded, tally.failed, tally.started_at)
+        report.items = Items(tally.total, tally.succeeded, tally.failed, tally.started_at, tally.secret)
         report.started_at = tally.started_at
     live = [job["status"] for job in batches if "status" in job and not is_final(job)]
     if live and not any(status.get("phase") == "Executing" and "reason" not in status for status in live):
@@ -269,11 +271,13 @@ class Reporter:
         if entry:
             _ended(report, entry)
         stored = entry.output if entry else job and stored_output(job)
-        if self._detail != Detail() or values.is_secret(stored or None):
+        wanted = self._detail.step in (None, step.name)
+        if (wanted and self._detail != Detail()) or values.is_secret(stored or None):
             chores.append(partial(self._fetch, report, job, stored or None, family))
         if not undo and is_gathered(record):
             report.has_output = True
-            chores.append(partial(self._gather, report, workflow, record))
+            if wanted:
+                chores.append(partial(self._gather, report, workflow, record))
         return report
 
     async def _fetch(
