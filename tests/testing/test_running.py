@@ -34,7 +34,7 @@ def test_nothing_runs_until_asked_and_then_on_the_tests_thread(backstay, enqueue
         database.execute("create table seen (n)")
         job = enqueue(lambda job: database.execute("insert into seen values (1)").rowcount)
         backstay.assert_enqueued(name=job.name)
-        assert database.total_changes == 0
+        assert (job.get().phase, database.total_changes) == ("Available", 0)
         assert backstay.drain() == 1
     assert job.result() == 1
     assert threading.active_count() == threads
@@ -95,7 +95,9 @@ def test_errors_can_be_let_out(backstay, enqueue):
 
 
 def test_a_job_that_is_cancelled_before_its_turn_never_runs(backstay, enqueue):
+    enqueue(lambda job: None)
     job = enqueue(fail)
+    backstay.drain(attempts=1)
     job.cancel()
     assert backstay.drain() == 0
     assert job.get().phase == "Cancelled"

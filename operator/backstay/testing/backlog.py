@@ -10,6 +10,7 @@ from backstay.api.base import Object, parse_duration
 from backstay.api.job import FINAL_JOB_PHASES, Job, JobPhase, JobStatus
 from backstay.api.ledger import Ledger, Source
 from backstay.api.problems import suggest
+from backstay.engine import children
 from backstay.ports import Store
 from backstay.testing import waits
 from backstay.testing.apps import handler_name
@@ -35,7 +36,7 @@ class Enqueued:
     phase: str = REGISTERED
     """A Job's phase, or Registered."""
     scheduled_at: datetime | None = None
-    """When it is due, if that is in the future. A Registered child's delay counts from now."""
+    """When it is due, if that is in the future."""
     attempts: int = 0
     external: bool = False
     workflow: str | None = None
@@ -158,15 +159,16 @@ async def _registered(run: Object, vault: Vault, now: datetime) -> AsyncIterator
     ledger = Ledger.model_validate(values.loads(await vault.read(namespace, status.get("ledger"))) or {})
     if ledger.halt or ledger.stage != "Forward":
         return
-    for step in source.spec.get("steps", ()):
+    labels = run["metadata"].get("labels", {})
+    for step in source.spec["steps"]:
         record = ledger.steps.get(step["name"])
-        if not (record and record.result):
-            task = source.detached.get(step["name"], step)
-            defaults = {**source.workers, **source.spec.get("workers", {})}.get(task.get("worker"), {})
-            found = _from_task({**defaults, **task}, now)
-            yield replace(
-                found, workflow=run["metadata"].get("labels", {}).get(names.WORKFLOW), step=step["name"]
-            )
+        if record and record.result:
+            continue
+        task = {**source.spec["workers"][children.PARENT], **step}
+        if detached := source.detached.get(step["name"]):
+            task = {**detached["spec"], "args": detached["data"]["args"]}
+        found = _from_task({**task, "worker": labels.get(names.WORKER)}, now)
+        yield replace(found, workflow=labels.get(names.WORKFLOW), step=step["name"])
 
 
 def _from_task(task: Object, now: datetime) -> Enqueued:

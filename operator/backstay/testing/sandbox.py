@@ -60,7 +60,8 @@ class Sandbox(Client):
     def __init__(
         self, *, now: datetime | None = None, namespace: str = "default", settings: Settings = _SETTINGS
     ) -> None:
-        self._simulation = simulation = Simulation(VirtualClock(now) if now else VirtualClock(), settings)
+        clock = VirtualClock(now) if now else VirtualClock()
+        self._simulation = simulation = Simulation(clock, namespace, settings)
         self._performed: builtins.list[Enqueued] = []
         connection = Connection(simulation.store, simulation.launcher, namespace, simulation.clock)
         super().__init__(connection, driver=simulation)
@@ -93,7 +94,7 @@ class Sandbox(Client):
             if app is not None:
                 raise TypeError("app and handlers are both given: keep one")
             app = self._simulation.attempts.apps.define(handlers)
-        spec = {"image": "unused", "app": app.__name__ if isinstance(app, ModuleType) else app, **fields}
+        spec = {"app": app.__name__ if isinstance(app, ModuleType) else app, **fields}
         self.apply(parse(Worker, {"metadata": {"name": name}, "spec": spec}))
 
     def apply(  # type: ignore[override]

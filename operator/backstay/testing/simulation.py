@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 from collections.abc import Callable, Coroutine, Iterator
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, contextmanager
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -12,6 +12,7 @@ from backstay.api.job import Job
 from backstay.local.clock import VirtualClock
 from backstay.local.operating import operating
 from backstay.local.store import MemoryStore
+from backstay.ports import StoreError
 from backstay.runtime.operator import Operator
 from backstay.runtime.settings import Settings
 from backstay.testing import waits
@@ -37,9 +38,11 @@ class Runaway(AssertionError):
 
 
 class Simulation:
-    """A client's Driver. Time moves only when no attempt is waiting for its turn."""
+    """A client's Driver. Queues admit only while work is asked for, and time moves only when none is left."""
 
-    def __init__(self, clock: VirtualClock, settings: Settings) -> None:
+    def __init__(self, clock: VirtualClock, namespace: str, settings: Settings) -> None:
+        self._namespace = namespace
+        self._faults: list[Exception] = []
         self.clock = clock
         self.limit = LIMIT
         self.store = MemoryStore(clock, seed=0)
@@ -49,6 +52,7 @@ class Simulation:
         self._jobs: dict[Turn, Job] = {}
         self._stack = AsyncExitStack()
         self._operator = self._finish(self._start(settings))
+        self._admit(False)
 
     def run(self, call: Coroutine[Any, Any, T]) -> T:
         """Let the operator catch up, make the call, and start nothing."""
@@ -62,8 +66,11 @@ class Simulation:
         """Run attempts and skip time until the call is done."""
         task = self._loop.create_task(call)
         try:
-            for _ in self._work(skip_time=True, done=task.done):
-                pass
+            self.settle()
+            if not task.done():
+                with self._admitting():
+                    for _ in self._work(skip_time=True, done=task.done):
+                        pass
             if not self._pause_for(task):
                 raise Stuck(self._finish(waits.explain(self.store)))
             return task.result()
@@ -72,10 +79,11 @@ class Simulation:
 
     def drain(self, attempts: int | None, skip_time: bool, until: datetime | None, raise_errors: bool) -> int:
         count = 0
-        for _ in itertools.islice(self._work(skip_time=skip_time, until=until), attempts):
-            count += 1
-            if raise_errors and self.attempts.errors:
-                raise self.attempts.errors[0]
+        with self._admitting():
+            for _ in itertools.islice(self._work(skip_time=skip_time, until=until), attempts):
+                count += 1
+                if raise_errors and self.attempts.errors:
+                    raise self.attempts.errors[0]
         return count
 
     def settle(self) -> None:
@@ -87,6 +95,9 @@ class Simulation:
             self._loop.settle()
         if self._operator.done():
             self._operator.result()
+        if self._faults:
+            fault, self._faults = self._faults[0], []
+            raise RuntimeError("the operator has failed, which is a bug in Backstay") from fault
 
     def close(self) -> None:
         try:
@@ -97,8 +108,27 @@ class Simulation:
 
     async def _start(self, settings: Settings) -> asyncio.Task[None]:
         self.launcher.operator = Operator(self.store, self.launcher, self.clock, settings)
+        self.launcher.operator.world.queue.on_pass = self._note_fault
         await self._stack.enter_async_context(self.launcher)
         return await self._stack.enter_async_context(operating(self.launcher.operator))
+
+    def _note_fault(self, reconciler: object, seconds: float, error: Exception | None) -> None:
+        if error and not isinstance(error, StoreError):
+            self._faults.append(error)
+
+    @contextmanager
+    def _admitting(self) -> Iterator[None]:
+        self.settle()
+        self._admit(True)
+        try:
+            yield
+        finally:
+            self._admit(False)
+
+    def _admit(self, admit: bool) -> None:
+        world = self.launcher.operator.world
+        world.admission(self._namespace).is_open = admit
+        self._loop.call_soon(world.admit, self._namespace)
 
     def _work(
         self, *, skip_time: bool, until: datetime | None = None, done: Callable[[], bool] = lambda: False

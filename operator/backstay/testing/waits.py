@@ -18,7 +18,6 @@ _UNTIMED = {
     Reason.QUEUE_SUSPENDED,
     Reason.SERIAL_KEY_HELD,
     Reason.SUSPENDED,
-    Reason.WAITING_FOR_DEPS,
     Reason.WORKER_MISSING,
 }
 _CURES: dict[str | None, str] = {
@@ -43,6 +42,11 @@ async def needs_time(store: Store) -> bool:
             worker = await store.get(kinds.WORKER, job["metadata"]["namespace"], name) or job
             if "awaitTimeout" in job["spec"] or "awaitTimeout" in worker["spec"]:
                 return True
+        elif reason == Reason.WAITING_FOR_DEPS:
+            # A dep that never appears is given up on.
+            for dep in job["spec"]["deps"]:
+                if not await store.get(kinds.JOB, job["metadata"]["namespace"], dep):
+                    return True
         elif reason not in _UNTIMED:
             return True
     return any("deadlineAt" in run.get("status", {}) for run in await unfinished(store, kinds.WORKFLOW))
