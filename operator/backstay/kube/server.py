@@ -181,7 +181,7 @@ class Connector(aiohttp.TCPConnector):
 
     async def connect(self, *args: Any, **kwargs: Any) -> aiohttp.connector.Connection:
         connection = await super().connect(*args, **kwargs)
-        if protocol := connection.protocol:
+        if (protocol := connection.protocol) is not None:
             protocol.close = protocol.abort  # type: ignore[method-assign]
         return connection
 
