@@ -25,6 +25,7 @@ class Tuning(BaseSettings):
     prune_min_age: Duration | None = None
     missing_grace: Duration | None = None
     flush_interval: PositiveDuration | None = None
+    upload_timeout: PositiveDuration | None = None
 
 
 class Environment(Tuning):
