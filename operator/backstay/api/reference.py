@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from backstay.api import kinds, names, schema
 from backstay.api.base import DURATION_PATTERN, Object
 from backstay.api.resources import MODELS
+from backstay.api.rules import GUARDED_STEPS
 from backstay.api.status import Progress, Reason
 
 _INTRODUCTION = f"""\
@@ -18,6 +19,11 @@ lists them all. Names have at most 63 characters. Durations read `500ms`, `30s`,
 
 `kubectl explain bwf.spec.steps` prints the same descriptions. For completion in an editor, point it at a
 file in [schemas/](../schemas), as with `# yaml-language-server: $schema=schemas/workflow.json`.
+
+Every command reads a manifest as `kubectl create` does. Unquoted `yes`, `no`, `on`, `off`, `y` and `n` are
+booleans, as keys too; `010` is 8; `1.0` is 1; and an integer past 64 bits is rounded. A client-side
+`kubectl apply` also drops the keys of `args` whose value is null, which `--server-side` keeps. `argsJson`
+arrives exactly either way.
 """
 # Fields whose own fields have another section, or are the operator's bookkeeping.
 _LEAVES = {
@@ -55,7 +61,9 @@ def page() -> str:
         _fields(_without(specs[kinds.TEMPLATE], defaults)),
         "## Workflow\n\nThe fields of a [WorkflowTemplate](#workflowtemplate), and those below."
         " The API server refuses an edit to the steps' names, order or deps, to"
-        " `template` or to `sequential`.\n",
+        " `template` or to `sequential`."
+        f" Above {GUARDED_STEPS} steps it checks their number in place of their names and deps. A run ignores"
+        " any edit to its graph that gets through.\n",
         _fields(own),
         "## Step\n\nThe [task](#task) fields, and:\n",
         _fields(_without(step, task) | {"compensate": undo}),

@@ -6,6 +6,10 @@ Every write pays for them, a write of the status too, so they are few. The opera
 from backstay.api import kinds
 from backstay.api.base import Object
 
+# The API server's time for a macro grows faster than the list, and at thousands of steps the write times
+# out. Of a larger graph it checks only the number of steps.
+GUARDED_STEPS = 500
+
 _FIXED = "create a new Workflow to change it; images, cancel, suspend and ttl may change"
 _ONE_PROGRAM = {
     "rule": "!(has(self.command) && has(self.handler))",
@@ -33,15 +37,16 @@ _SAME_OUTLINE = {
 
 
 def _same(what: str, projection: str) -> Object:
-    # The first test spares a write of the status two walks through the steps.
+    # `self == oldSelf` spares a write of the status two walks through the steps.
     return {
-        "rule": f"self == oldSelf || self.map(s, {projection}) == oldSelf.map(s, {projection})",
+        "rule": f"size(self) > {GUARDED_STEPS} ? size(self) == size(oldSelf) : "
+        f"self == oldSelf || self.map(s, {projection}) == oldSelf.map(s, {projection})",
         "message": f"a run's graph ({what}) is fixed: {_FIXED}",
     }
 
 
 _SAME_STEPS = [
-    _same("its steps' names and order", "s.name"),
+    _same("its steps' number, names and order", "s.name"),
     _same("its steps' deps", "s.?deps.orValue([])"),
 ]
 

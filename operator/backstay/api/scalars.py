@@ -50,7 +50,7 @@ def resolve(text: str, tag: str | None, *, plain: bool) -> Scalar:
 def _untagged(text: str) -> Scalar:
     if text in _WORDS:
         return _WORDS[text]
-    if text[0] not in "+-.0123456789":
+    if text[0] not in "+-.0123456789" or text.startswith("._"):
         return text
     digits = text.replace("_", "")
     if _INTEGER.fullmatch(digits):

@@ -727,6 +727,12 @@ spec:
                 - Completed
                 - Discarded
                 - Cancelled
+              queue:
+                description: Its queue, once its worker's defaults are applied.
+                type: string
+              priority:
+                description: Its priority, likewise.
+                type: integer
               attempts:
                 description: Attempts spent, with the one that is executing. Snoozes and interruptions spend none.
                 type: integer
@@ -848,6 +854,9 @@ spec:
                 description: The ConfigMap or Secret that holds the output. Absent when the output is null.
                 type: string
                 maxLength: 1300000
+              tainted:
+                description: Whether one of its `deps` has an output that is stored as a Secret.
+                type: boolean
               ran:
                 description: Whether its program may have started.
                 type: boolean

@@ -1002,9 +1002,9 @@ spec:
                   - rule: '!(has(self.command) && has(self.handler))'
                     message: 'command and handler are both set: keep one'
                 x-kubernetes-validations:
-                - rule: self == oldSelf || self.map(s, s.name) == oldSelf.map(s, s.name)
-                  message: 'a run''s graph (its steps'' names and order) is fixed: create a new Workflow to change it; images, cancel, suspend and ttl may change'
-                - rule: self == oldSelf || self.map(s, s.?deps.orValue([])) == oldSelf.map(s, s.?deps.orValue([]))
+                - rule: 'size(self) > 500 ? size(self) == size(oldSelf) : self == oldSelf || self.map(s, s.name) == oldSelf.map(s, s.name)'
+                  message: 'a run''s graph (its steps'' number, names and order) is fixed: create a new Workflow to change it; images, cancel, suspend and ttl may change'
+                - rule: 'size(self) > 500 ? size(self) == size(oldSelf) : self == oldSelf || self.map(s, s.?deps.orValue([])) == oldSelf.map(s, s.?deps.orValue([]))'
                   message: 'a run''s graph (its steps'' deps) is fixed: create a new Workflow to change it; images, cancel, suspend and ttl may change'
               finally:
                 description: Steps that run last, whatever happened. They see the outcome in `workflow`.
@@ -1669,9 +1669,9 @@ spec:
                   - rule: '!(has(self.command) && has(self.handler))'
                     message: 'command and handler are both set: keep one'
                 x-kubernetes-validations:
-                - rule: self == oldSelf || self.map(s, s.name) == oldSelf.map(s, s.name)
-                  message: 'a run''s graph (its steps'' names and order) is fixed: create a new Workflow to change it; images, cancel, suspend and ttl may change'
-                - rule: self == oldSelf || self.map(s, s.?deps.orValue([])) == oldSelf.map(s, s.?deps.orValue([]))
+                - rule: 'size(self) > 500 ? size(self) == size(oldSelf) : self == oldSelf || self.map(s, s.name) == oldSelf.map(s, s.name)'
+                  message: 'a run''s graph (its steps'' number, names and order) is fixed: create a new Workflow to change it; images, cancel, suspend and ttl may change'
+                - rule: 'size(self) > 500 ? size(self) == size(oldSelf) : self == oldSelf || self.map(s, s.?deps.orValue([])) == oldSelf.map(s, s.?deps.orValue([]))'
                   message: 'a run''s graph (its steps'' deps) is fixed: create a new Workflow to change it; images, cancel, suspend and ttl may change'
               result:
                 description: 'The run''s result: an expression, or a value that holds some.'

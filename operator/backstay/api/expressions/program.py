@@ -81,7 +81,7 @@ def _explain_absence(message: str, references: Sequence[Reference], scope: Mappi
 def _select(value: Any, references: Sequence[Reference], path: Path) -> Any:
     """As much of `value`, which lies at `path`, as the references read."""
     depth = len(path)
-    below: dict[str | int, list[Reference]] = {}
+    below: dict[Any, list[Reference]] = {}
     for reference in references:
         if len(reference.path) > depth:
             below.setdefault(reference.path[depth], []).append(reference)
