@@ -78,6 +78,7 @@ def _exited(process: Process, pod: Object, ending: Object) -> Process:
         output=output,
         output_cut_at=limit if len(output) >= limit else None,
         collecting=_collecting(pod),
+        output_lost=_has_collector(pod) and not _collecting(pod),
     )
 
 
@@ -140,9 +141,13 @@ def _lingering(pod: Object) -> bool:
     )
 
 
+def _has_collector(pod: Object) -> bool:
+    return any(container["name"] == COLLECTOR for container in pod["spec"]["containers"])
+
+
 def _collecting(pod: Object) -> bool:
     return (
-        any(container["name"] == COLLECTOR for container in pod["spec"]["containers"])
+        _has_collector(pod)
         and "terminated" not in _container(pod, COLLECTOR).get("state", {})
         and pod["status"].get("phase") not in ("Failed", "Succeeded")
     )

@@ -84,7 +84,7 @@ class Roster:
         return news
 
     def _remove(self, key: Key) -> Process:
-        return replace(self._entries.pop(key).process, gone=True, lingering=False, collecting=False)
+        return replace(self._entries.pop(key).process, gone=True, lingering=False)
 
 
 def _advance(earlier: Process | None, later: Process) -> Process:
@@ -95,6 +95,7 @@ def _advance(earlier: Process | None, later: Process) -> Process:
             deleted_by=later.deleted_by,
             lingering=later.lingering,
             collecting=later.collecting,
+            output_lost=(earlier.collecting or earlier.output_lost) and not later.collecting,
             reason=Reason.EVICTED if later.reason == Reason.EVICTED else earlier.reason,
         )
     if earlier and earlier.started_at:

@@ -6,6 +6,7 @@ its listings is made empty, which costs nothing, and is the sign for a listing o
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import AsyncGenerator, Callable
 from typing import Any, Literal
@@ -38,8 +39,9 @@ class KopfStore(KubeStore):
         self._feeds: set[_Feed] = set()
 
     def dead_watches(self) -> list[str]:
-        """Those that have given no sign of life for too long."""
-        return sorted(feed.path for feed in self._feeds if time.monotonic() - feed.heard > DEAD_SECONDS)
+        """Those that have given no sign of life, or have been stuck in a listing, for too long."""
+        limit = time.monotonic() - DEAD_SECONDS
+        return sorted(feed.path for feed in self._feeds if min(feed.heard, feed.held_since) < limit)
 
     async def watch(
         self, kind: Kind, namespace: str | None, selector: str = "", name: str | None = None
@@ -53,13 +55,9 @@ class KopfStore(KubeStore):
                 event = await feed.events.get()
                 if event == "gap":
                     # Every change waits behind the listing, so that none is followed by an older state.
-                    while True:
-                        try:
-                            listing = await self.list(kind, namespace, selector, name)
-                            break
-                        except (Unavailable, Refused) as error:
-                            await outage.bear(error)
-                    outage.end()
+                    feed.held_since = time.monotonic()
+                    listing = await self._list_patiently(outage, kind, namespace, selector, name)
+                    feed.held_since = math.inf
                     listed = listing.version
                     yield listing
                     del listing
@@ -73,6 +71,18 @@ class KopfStore(KubeStore):
             feeding.cancel()
             await asyncio.wait([feeding])
 
+    async def _list_patiently(
+        self, outage: Outage, kind: Kind, namespace: str | None, selector: str, name: str | None
+    ) -> Listing:
+        while True:
+            try:
+                listing = await self.list(kind, namespace, selector, name)
+            except (Unavailable, Refused) as error:
+                await outage.bear(error)
+            else:
+                outage.end()
+                return listing
+
 
 class _Feed:
     """One kopf, streaming one collection."""
@@ -83,6 +93,7 @@ class _Feed:
         self.path = path(kind, namespace)
         self.events: asyncio.Queue[Change | Literal["gap"]] = asyncio.Queue()
         self.heard = time.monotonic()
+        self.held_since = math.inf
         self._listed = False
 
     async def run(self, reclaim_signals: Callable[[], None]) -> None:
