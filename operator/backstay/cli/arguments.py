@@ -19,37 +19,29 @@ def loosely(text: str) -> Any:
         return text
 
 
-class JsonValue(click.ParamType):
+def json_value(given: str) -> Json:
     """JSON text, `@FILE`, or `@-` for standard input."""
-
-    name = "json"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Json:
-        try:
-            if value.startswith("@"):
-                with click.open_file(value[1:], encoding="utf-8-sig") as file:
-                    value = file.read(limits.INPUT + 1)
-            if len(value) > limits.INPUT:
-                self.fail(f"the limit on a value is {limits.VALUE} bytes: pass the address of the data")
-            return Json(values.dumps(values.loads(value)))
-        except OSError as error:
-            self.fail(f"{error.filename}: {error.strerror}")
-        except UnicodeError:
-            self.fail("the file is not UTF-8: save it as UTF-8")
-        except ValueError as error:
-            self.fail(f"it is not JSON ({error}). Text needs double quotes, as in '\"yes\"'")
+    try:
+        text = given
+        if given.startswith("@"):
+            with click.open_file(given[1:], encoding="utf-8-sig") as file:
+                text = file.read(limits.INPUT + 1)
+        if len(text) > limits.INPUT:
+            raise click.BadParameter(f"the limit on a value is {limits.VALUE} bytes: pass the data's address")
+        return Json(values.dumps(values.loads(text)))
+    except OSError as error:
+        raise click.BadParameter(f"{given[1:]}: {error.strerror}") from None
+    except UnicodeError:
+        raise click.BadParameter("the file is not UTF-8: save it as UTF-8") from None
+    except ValueError as error:
+        raise click.BadParameter(f"it is not JSON ({error}). Text needs quotes, as in '\"yes\"'") from None
 
 
-class Pair(click.ParamType):
-    name = "key=value"
-
-    def convert(
-        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
-    ) -> tuple[str, str]:
-        key, equals, text = value.partition("=")
-        if not (key and equals):
-            self.fail(f"{value!r:.80} is not KEY=VALUE")
-        return key, text
+def pair(given: str) -> tuple[str, str]:
+    key, equals, text = given.partition("=")
+    if not (key and equals):
+        raise click.BadParameter(f"{given!r:.80} is not KEY=VALUE")
+    return key, text
 
 
 def args(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -58,13 +50,25 @@ def args(command: Callable[..., Any]) -> Callable[..., Any]:
     @click.option(
         "--arg",
         "loose",
-        type=Pair(),
+        type=pair,
+        metavar="KEY=VALUE",
         multiple=True,
         help="An arg. VALUE is JSON if it is valid JSON (7, true, null, [1]), and otherwise text.",
     )
-    @click.option("--arg-text", "texts", type=Pair(), multiple=True, help="An arg that is always text.")
     @click.option(
-        "--args", "whole", type=JsonValue(), help="Args as a JSON object, or @FILE. The two above overlay it."
+        "--arg-text",
+        "texts",
+        type=pair,
+        metavar="KEY=VALUE",
+        multiple=True,
+        help="An arg that is always text.",
+    )
+    @click.option(
+        "--args",
+        "whole",
+        type=json_value,
+        metavar="JSON",
+        help="Args as a JSON object, or @FILE. The two above overlay it.",
     )
     @wraps(command)
     def merged(

@@ -130,7 +130,7 @@ def _problems(document: Document, known: Library, images: bool) -> Iterator[Prob
     if isinstance(resource, Schedule):
         spec = resource.spec
         inner = ("job",) if spec.job else ("workflow",)
-        resource = Job(spec=spec.job) if spec.job else spec.workflow and Workflow(spec=spec.workflow)
+        resource = Job(spec=spec.job) if spec.job else Workflow(spec=spec.workflow) if spec.workflow else None
     if isinstance(resource, Job | Workflow | WorkflowTemplate):
         for problem in check(resource, known, images=images):
             if document.resource or _REFERENCES.intersection(problem.path):

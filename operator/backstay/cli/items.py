@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import PurePath
-from typing import BinaryIO, Literal
+from typing import IO, Literal
 
 from backstay.api import limits, values
 from backstay.api.problems import Invalid, Problem
@@ -25,7 +25,7 @@ _LONGEST = 6 * limits.VALUE + 2
 class Items:
     """Blank lines, and the space around each line, are not data. A bad line raises Invalid."""
 
-    def __init__(self, file: BinaryIO, name: str, format: Format | None = None) -> None:
+    def __init__(self, file: IO[bytes], name: str, format: Format | None = None) -> None:
         self._text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="surrogateescape")
         self._name, self._given = name, format is not None
         self.format = format
@@ -60,7 +60,8 @@ class Items:
             values.loads(line)
         except ValueError as error:
             fault = re.sub(r": line 1 (column \d+) .*", r" at \1", str(error))
-            cure = "put each item on one line, as jq -c does, or pass --format lines for plain text"
+            jq = "jq -c '.[]'" if line.startswith("[") else "jq -c"
+            cure = f"put each item on one line, as {jq} does, or pass --format lines for plain text"
             raise self._bad(number, f"{values.clip(line, 40)!r} is not JSON ({fault}): {cure}") from None
         return Json(line)
 

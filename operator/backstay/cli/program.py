@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from backstay.cli.memory import uncollected
 from backstay.cli.scope import ScopedGroup
 
 if TYPE_CHECKING:
@@ -56,7 +57,8 @@ class Program(ScopedGroup):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        module = import_module(f"backstay.cli.commands.{COMMANDS[cmd_name][0]}")
+        with uncollected():
+            module = import_module(f"backstay.cli.commands.{COMMANDS[cmd_name][0]}")
         return next(
             each
             for each in vars(module).values()

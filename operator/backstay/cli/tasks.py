@@ -20,7 +20,14 @@ _OPTIONS = (
     click.option("--delay", metavar="DURATION", help="Start no sooner than this from now."),
     click.option("--at", "run_at", metavar="TIME", help="Start no sooner than, say, 2030-01-31T09:00:00Z."),
     click.option("--ttl", metavar="DURATION", help="Delete it this long after it finishes."),
-    click.option("--label", "labels", type=arguments.Pair(), multiple=True, help="A label. May be repeated."),
+    click.option(
+        "--label",
+        "labels",
+        type=arguments.pair,
+        metavar="KEY=VALUE",
+        multiple=True,
+        help="A label. May be repeated.",
+    ),
     click.option("--traceparent", metavar="HEADER", envvar="TRACEPARENT", help="Default $TRACEPARENT."),
 )
 _FIELDS = ("name", "image", "app", "queue", "priority", "timeout", "delay", "run_at", "ttl", "traceparent")

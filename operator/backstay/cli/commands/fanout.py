@@ -98,7 +98,11 @@ async def _upload(
             uploaded, display.footer = number, [[(f"Uploading: {count(number, 'item')}", "dim")]]
 
         run = await client.map(worker, handler, _in_background(items), progress=progress, **options)
-    read_as = {"jsonl": ", each a JSON value", "lines": ", each a line of text", None: ""}[items.format]
+    read_as = {
+        "jsonl": ", each a JSON value",
+        "lines": ", each a line of text",
+        None: ": the input was empty",
+    }[items.format]
     Stream.err().say(f"{run} has {count(uploaded, 'item')}{read_as}.", "dim")
     return run
 

@@ -1,9 +1,9 @@
-import gc
 from datetime import UTC, datetime
 
 import click
 
 from backstay.cli import cluster, formats, scope
+from backstay.cli.memory import uncollected
 from backstay.cli.terminal import Stream
 from backstay.cli.views import rows as views
 from backstay.client.asynchronous import AsyncClient
@@ -46,8 +46,7 @@ async def listing(
         if phase or queue or steps or selector or all_namespaces:
             raise click.UsageError("Schedules are listed without filters: use kubectl get bsched for those")
         return await _schedules(client, form)
-    gc.disable()  # Collecting among a million new objects that all stay would take a third of the time.
-    try:
+    with uncollected():
         phases = [each for given in phase for each in given.split(",")]
         rows = await client.list(
             kind, labels=selector or "", phase=phases, queue=queue, steps=steps, all_namespaces=all_namespaces
@@ -62,9 +61,6 @@ async def listing(
             Stream.err().say(
                 "Nothing was found" + ("." if all_namespaces else f" in the namespace {client.namespace}.")
             )
-    finally:
-        gc.freeze()
-        gc.enable()
     return None
 
 

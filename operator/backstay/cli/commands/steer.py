@@ -165,7 +165,9 @@ async def retry(
 @click.command()
 @cluster.target
 @click.argument("step", required=False)
-@click.option("--output", type=arguments.JsonValue(), help="Its output as JSON, or @FILE. Default null.")
+@click.option(
+    "--output", type=arguments.json_value, metavar="JSON", help="Its output as JSON, or @FILE. Default null."
+)
 @click.option("--output-text", "text", metavar="TEXT", help="Its output, as text.")
 @cluster.with_client
 async def complete(

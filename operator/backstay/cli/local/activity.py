@@ -8,6 +8,7 @@ from backstay.api import kinds, names
 from backstay.api.base import Object, parse_duration
 from backstay.api.status import Reason
 from backstay.client.connection import Connection
+from backstay.client.family import label
 from backstay.client.objects import RUNS, is_final
 from backstay.client.report import LogLine
 from backstay.client.tasks import gather
@@ -73,9 +74,9 @@ class Activity:
             name, attempt, text = marked
         else:
             attempt = self._jobs.get(name, {}).get("status", {}).get("attempts", 1)
-        job = self._jobs.get(name)
-        role = job and job["metadata"].get("labels", {}).get(names.ROLE)
-        return LogLine(name, job and step_of(job), role, attempt, text)
+        if (job := self._jobs.get(name)) is None:
+            return LogLine(name, None, None, attempt, text)
+        return LogLine(name, step_of(job), label(job, names.ROLE), attempt, text)
 
     async def _track(self, kind: kinds.Kind) -> None:
         async for event in self._connection.store.watch(kind, self._connection.namespace):
@@ -106,13 +107,13 @@ class Activity:
 
 def step_of(job: Object) -> str | None:
     """Its step's name, with its number in a fan-out."""
-    step, batch = job["metadata"].get("labels", {}).get(names.STEP), job["spec"].get("link", {}).get("batch")
+    step, batch = label(job, names.STEP), job["spec"].get("link", {}).get("batch")
     return step if batch is None else f"{step}[{batch}]"
 
 
 def title(body: Object) -> str:
     """What a person would call it: `RUN/STEP` for a step, and `KIND/NAME` otherwise."""
-    run, step = body["metadata"].get("labels", {}).get(names.WORKFLOW), step_of(body)
+    run, step = label(body, names.WORKFLOW), step_of(body)
     if body["kind"] == "Job" and step:
         undo = " (undo)" if body["spec"].get("link", {}).get("role") == "undo" else ""
         return f"{run}/{step}{undo}" if run else f"{step}{undo}"
