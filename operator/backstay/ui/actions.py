@@ -1,0 +1,114 @@
+"""What the page can ask for. Each action is a model of its request, and one call of the client."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from backstay.api.base import Model, ObjectName
+from backstay.client.asynchronous import AsyncClient
+from backstay.client.bodies import Json
+from backstay.client.objects import Ref
+from backstay.ui import tables
+
+
+class Action(Model):
+    async def perform(self, client: AsyncClient) -> None:
+        raise NotImplementedError
+
+
+class _Aimed(Action):
+    kind: Literal["Job", "Workflow", "Schedule"]
+    name: str
+    uid: str = ""
+    """Keeps a page that is out of date from acting on a later object of the same name."""
+
+    @property
+    def target(self) -> Ref:
+        return Ref(self.kind, self.name, self.uid)
+
+
+class Cancel(_Aimed):
+    async def perform(self, client: AsyncClient) -> None:
+        await client.cancel(self.target)
+
+
+class Retry(_Aimed):
+    async def perform(self, client: AsyncClient) -> None:
+        await client.retry(self.target)
+
+
+class Suspend(_Aimed):
+    suspend: bool
+
+    async def perform(self, client: AsyncClient) -> None:
+        await (client.suspend if self.suspend else client.resume)(self.target)
+
+
+class Complete(_Aimed):
+    step: str | None = None
+    output: str = ""
+    """JSON text. Empty means null."""
+
+    async def perform(self, client: AsyncClient) -> None:
+        await client.complete(self.target, Json(self.output.strip() or "null"), step=self.step)
+
+
+class Fail(_Aimed):
+    step: str | None = None
+    message: str = ""
+
+    async def perform(self, client: AsyncClient) -> None:
+        await client.fail(self.target, self.message, step=self.step)
+
+
+class SuspendQueue(Action):
+    name: str
+    suspend: bool
+
+    async def perform(self, client: AsyncClient) -> None:
+        await (client.queues.suspend if self.suspend else client.queues.resume)(self.name)
+
+
+class ScaleQueue(Action):
+    name: str
+    concurrency: int
+
+    async def perform(self, client: AsyncClient) -> None:
+        await client.queues.scale(self.name, self.concurrency)
+
+
+class _OnDead(Action):
+    names: list[ObjectName] = Field(default_factory=list)
+    matching: tables.Filter | None = None
+    """In place of names: the Jobs that this filter finds."""
+    count: int = Field(0, ge=0)
+    """How many of those the user agreed to. Jobs that have died since come last, and are left."""
+
+    async def chosen(self, client: AsyncClient) -> list[Ref]:
+        if self.matching is None:
+            return [Ref("Job", name) for name in self.names]
+        rows = await tables.dead_rows(client, self.matching)
+        return [Ref("Job", row.name, row.uid) for row in rows[: self.count]]
+
+
+class ReplayDead(_OnDead):
+    async def perform(self, client: AsyncClient) -> None:
+        await client.dead.replay(*await self.chosen(client))
+
+
+class DeleteDead(_OnDead):
+    async def perform(self, client: AsyncClient) -> None:
+        await client.dead.delete(*await self.chosen(client))
+
+
+ACTIONS: dict[str, type[Action]] = {
+    "cancel": Cancel,
+    "retry": Retry,
+    "suspend": Suspend,
+    "complete": Complete,
+    "fail": Fail,
+    "suspend-queue": SuspendQueue,
+    "scale-queue": ScaleQueue,
+    "replay-dead": ReplayDead,
+    "delete-dead": DeleteDead,
+}

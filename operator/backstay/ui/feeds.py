@@ -1,0 +1,115 @@
+"""What the page reads. A feed gives whole snapshots: one now, and another after each change."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Any
+
+from backstay.api import limits, values
+from backstay.api.base import Object
+from backstay.client.asynchronous import AsyncClient
+from backstay.client.objects import Ref
+from backstay.client.report import FINAL_PHASES, SECRET, LogLine, StepReport
+from backstay.client.tasks import stop
+from backstay.ports import NotFound
+from backstay.ui.mirror import Mirror
+from backstay.ui.tables import TABLES, Filter
+
+Feed = AsyncGenerator[Object, None]
+
+SHOWN_VALUE = 64 * limits.KIB
+SHOWN_FAILURES = 50
+SHOWN_LINES = 1000
+SHOWN_LINE = 2000
+
+
+async def table(client: AsyncClient, mirror: Mirror, name: str, chosen: Filter) -> Feed:
+    """`client` must read through `mirror`."""
+    while True:
+        changed = mirror.changed
+        yield await TABLES[name](client, chosen)
+        await changed.wait()
+
+
+async def report(client: AsyncClient, run: Ref, _: str | None) -> Feed:
+    """The whole run, without its args and outputs."""
+    async with aclosing(client.watch(run, nested=True, until_final=False)) as reports:
+        async for each in reports:
+            yield _drawable(each.dump())
+
+
+def _drawable(part: Object) -> Object:
+    """A report with `final`, and with its steps as a list, since JavaScript sorts keys that are numbers."""
+    part["final"] = part["phase"] in FINAL_PHASES
+    if "steps" in part:
+        part["steps"] = [_drawable(step) for step in part["steps"].values()]
+    for below in filter(None, (part["compensation"], part["children"], part["rescue"])):
+        _drawable(below)
+    return part
+
+
+async def details(client: AsyncClient, run: Ref, step: str | None) -> Feed:
+    """The args and output of a run or of one step, those of its undo, and its failed items."""
+    whole = await client.get(run, args=True, step=step or "")
+    part = whole.steps.get(step) if step else whole
+    if part is None:
+        raise NotFound(f"{run.kind} {run.name} has no step {step!r}")
+    yield _values(part) | {
+        "undo": part.compensation and _values(part.compensation),
+        "failures": await _failures(client, run, part) if step else [],
+    }
+
+
+def _values(part: StepReport) -> Object:
+    return {"args": _shown(part.args), "output": _shown(part.output)}
+
+
+def _shown(value: Any) -> Object | None:
+    """A value as JSON text, since a browser would round its numbers."""
+    if value is None:
+        return None
+    if value is SECRET:
+        return {"secret": True}
+    text = values.dumps(value)
+    return {"text": text[:SHOWN_VALUE], "cut": len(text) > SHOWN_VALUE}
+
+
+async def _failures(client: AsyncClient, run: Ref, step: StepReport) -> list[Object]:
+    failures: list[Object] = []
+    if step.items and step.items.failed and not step.items.secret:
+        async with aclosing(client.items(run, step.name, failed=True)) as items:
+            async for item in items:
+                failures.append(item.dump() | {"item": values.clip(values.dumps(item.item), SHOWN_LINE)})
+                if len(failures) == SHOWN_FAILURES:
+                    break
+    return failures
+
+
+async def logs(client: AsyncClient, run: Ref, step: str | None) -> Feed:
+    """The last lines, until the run is final."""
+    lines, heard = deque[LogLine](maxlen=SHOWN_LINES), asyncio.Event()
+
+    async def listen() -> None:
+        async with aclosing(client.logs(run, step, follow=True)) as stream:
+            async for line in stream:
+                lines.append(line)
+                heard.set()
+
+    listener = asyncio.create_task(listen())
+    listener.add_done_callback(lambda _: heard.set())
+    try:
+        while True:
+            heard.clear()
+            ended = listener.done()
+            shown = [line.dump() | {"text": values.clip(line.text, SHOWN_LINE)} for line in lines]
+            yield {"lines": shown, "cut": len(lines) == SHOWN_LINES, "ended": ended}
+            if ended:
+                listener.result()
+                return
+            await heard.wait()
+    finally:
+        await stop([listener])
+
+
+OF_A_RUN = {"report": report, "details": details, "logs": logs}

@@ -1,0 +1,120 @@
+"""The dashboard's HTTP server."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import cast
+
+from aiohttp import web
+
+from backstay.api import limits, values
+from backstay.api.base import Object
+from backstay.api.problems import Invalid, parse
+from backstay.client.asynchronous import AsyncClient
+from backstay.client.errors import ClientError
+from backstay.client.objects import Ref
+from backstay.ports import Store, StoreError
+from backstay.ui import feeds, guard
+from backstay.ui.actions import ACTIONS
+from backstay.ui.mirror import Mirror
+from backstay.ui.tables import TABLES, Filter
+
+STATIC = Path(__file__).parent / "static"
+
+_EXPECTED = (Invalid, ClientError, StoreError)
+_PAUSE, _LONGEST_PAUSE = 0.2, 2.0
+# A feed rests this many times as long as the event loop was busy, since a local run shares that loop.
+_REST = 4
+
+
+@asynccontextmanager
+async def serve(client: AsyncClient, port: int = 0) -> AsyncIterator[str]:
+    """Serve on loopback until the block ends, and give the URL to open. Raises OSError if the port is taken.
+
+    The URL holds this launch's token, in its fragment: whoever has it can do what `client` can.
+    """
+    token, mirror = secrets.token_urlsafe(32), Mirror(client.connection.store)
+    mirrored = AsyncClient(replace(client.connection, store=cast(Store, mirror)))
+    async with aclosing(mirror), mirrored:
+        app = _Routes(client, mirrored, mirror).application()
+        guard.protect(app, token)
+        runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
+        await runner.setup()
+        try:
+            await web.TCPSite(runner, "127.0.0.1", port).start()
+            yield f"http://127.0.0.1:{runner.addresses[0][1]}/#token={token}"
+        finally:
+            await runner.cleanup()
+
+
+class _Routes:
+    def __init__(self, client: AsyncClient, mirrored: AsyncClient, mirror: Mirror) -> None:
+        self._client, self._mirrored, self._mirror = client, mirrored, mirror
+
+    def application(self) -> web.Application:
+        app = web.Application(client_max_size=4 * limits.VALUE)
+        app.router.add_get("/", self._page, name="page")
+        app.router.add_static("/static", STATIC, name="static")
+        app.router.add_get(f"/api/tables/{{table:{'|'.join(TABLES)}}}", self._table)
+        app.router.add_get(f"/api/runs/{{feed:{'|'.join(feeds.OF_A_RUN)}}}", self._run)
+        app.router.add_post(f"/api/actions/{{action:{'|'.join(ACTIONS)}}}", self._act)
+        return app
+
+    async def _page(self, _: web.Request) -> web.StreamResponse:
+        return web.FileResponse(STATIC / "index.html")
+
+    async def _table(self, request: web.Request) -> web.StreamResponse:
+        try:
+            chosen = parse(Filter, dict(request.query))
+        except Invalid as error:
+            raise web.HTTPBadRequest(text=str(error)) from None
+        feed = feeds.table(self._mirrored, self._mirror, request.match_info["table"], chosen)
+        return await self._stream(request, feed)
+
+    async def _run(self, request: web.Request) -> web.StreamResponse:
+        run = Ref(request.query.get("kind", ""), request.query.get("name", ""))
+        feed = feeds.OF_A_RUN[request.match_info["feed"]](
+            self._client, run, request.query.get("step") or None
+        )
+        return await self._stream(request, feed)
+
+    async def _act(self, request: web.Request) -> web.StreamResponse:
+        try:
+            body = values.loads(await request.text())
+        except ValueError as error:
+            raise web.HTTPBadRequest(text=f"the request is not JSON: {error}") from None
+        try:
+            await parse(ACTIONS[request.match_info["action"]], body).perform(self._client)
+        except _EXPECTED as error:
+            refusal = web.HTTPBadRequest if isinstance(error, Invalid) else web.HTTPConflict
+            raise refusal(text=values.clip(str(error), limits.DETAIL)) from None
+        return web.Response(status=204)
+
+    async def _stream(self, request: web.Request, feed: feeds.Feed) -> web.StreamResponse:
+        """Lines of JSON: the namespace, then `data` for each snapshot, then `end` or `error`."""
+        response = web.StreamResponse(headers={"Content-Type": "application/x-ndjson"})
+
+        async def send(line: Object) -> None:
+            await response.write(values.dumps(line).encode() + b"\n")
+
+        with suppress(ConnectionError):
+            await response.prepare(request)
+            await send({"namespace": self._client.namespace})
+            try:
+                async with aclosing(feed):
+                    began, last = time.thread_time(), None
+                    async for snapshot in feed:
+                        if snapshot != last:
+                            await send({"data": (last := snapshot)})
+                        rest = _REST * (time.thread_time() - began)
+                        await asyncio.sleep(min(max(_PAUSE, rest), _LONGEST_PAUSE))
+                        began = time.thread_time()
+            except _EXPECTED as error:
+                await send({"error": str(error)})
+            else:
+                await send({"end": True})
+        return response

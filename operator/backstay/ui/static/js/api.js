@@ -1,0 +1,37 @@
+// Requests to the dashboard's server, with this launch's token.
+
+const TOKEN = "backstay-token";
+
+/** Move the token out of the address, into storage that only this host and port can read. */
+export function takeToken() {
+  const given = location.hash.match(/^#token=([\w-]+)$/);
+  if (!given) return;
+  localStorage.setItem(TOKEN, given[1]);
+  history.replaceState(null, "", "#/runs");
+}
+
+/** The server said no, and its message says why. */
+export class Refusal extends Error {}
+
+async function request(path, options) {
+  const headers = { Authorization: `Bearer ${localStorage.getItem(TOKEN)}` };
+  const response = await fetch(`/api/${path}`, { ...options, headers });
+  if (!response.ok) throw new Refusal(await response.text());
+  return response;
+}
+
+export async function perform(action, body) {
+  await request(`actions/${action}`, { method: "POST", body: JSON.stringify(body) });
+}
+
+/** Each line of JSON that a feed sends. */
+export async function* lines(path, signal) {
+  const reader = (await request(path, { signal })).body.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (let chunk; !(chunk = await reader.read()).done; ) {
+    const whole = chunk.value.split("\n");
+    whole[0] = rest + whole[0];
+    rest = whole.pop();
+    for (const line of whole) yield JSON.parse(line);
+  }
+}

@@ -1,0 +1,80 @@
+// Live data. A view calls `live` as it draws; a feed that no view asks for is closed.
+
+import { lines, Refusal } from "./api.js";
+import { redraw } from "./frame.js";
+import { query } from "./route.js";
+
+const RETRY_MS = 2000;
+const feeds = new Map();
+
+export const server = { namespace: "", lost: false };
+
+class Feed {
+  data = null;
+  error = null;
+  wanted = true;
+  #reading = null;
+  #abort = null;
+
+  read(path, version) {
+    if (this.#reading === `${path} ${version}`) return;
+    this.close();
+    this.#reading = `${path} ${version}`;
+    this.#abort = new AbortController();
+    this.#follow(path, this.#abort.signal);
+  }
+
+  close() {
+    this.#abort?.abort();
+    this.#reading = null;
+  }
+
+  async #follow(path, signal) {
+    while (!signal.aborted) {
+      try {
+        for await (const line of lines(path, signal)) {
+          if (line.end || signal.aborted) return;
+          this.#hear(line);
+        }
+      } catch (error) {
+        if (signal.aborted) return;
+        server.lost = !(error instanceof Refusal);
+        if (!server.lost) this.error = error.message;
+      }
+      redraw();
+      await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+    }
+  }
+
+  #hear({ namespace, data, error }) {
+    if (namespace) Object.assign(server, { namespace, lost: false });
+    else Object.assign(this, { data: data ?? this.data, error });
+    redraw();
+  }
+}
+
+/**
+ * The `data` and `error` of a feed about `subject`.
+ * A change of `filter` or `version` reads it afresh, and the old data stays up meanwhile.
+ */
+export function live(path, subject = {}, { filter = {}, version = "" } = {}) {
+  const id = path + query(subject);
+  if (!feeds.has(id)) feeds.set(id, new Feed());
+  const feed = feeds.get(id);
+  feed.wanted = true;
+  feed.read(path + query({ ...subject, ...filter }), version);
+  return feed;
+}
+
+export function closeUnwanted() {
+  for (const [id, feed] of feeds) {
+    if (feed.wanted) feed.wanted = false;
+    else feeds.delete(id) && feed.close();
+  }
+}
+
+// A browser opens few connections to one server, so a tab in the background gives up its own.
+document.addEventListener("visibilitychange", () => {
+  if (document.hidden) feeds.forEach((feed) => feed.close());
+  else redraw();
+});

@@ -1,0 +1,59 @@
+// Pieces that several pages share.
+
+import { h } from "./dom.js";
+import { count } from "./format.js";
+import { icon } from "./icons.js";
+import { choose } from "./route.js";
+
+export const empty = (title, hint) => h(".empty", { key: "empty" }, h("strong", title), hint && h("p", hint));
+
+export const alert = (text, tone = "tone-bad") =>
+  h(".alert", { key: "alert", class: tone, role: "alert" }, icon("alert"), h("span", text));
+
+/** What `view` makes of a feed's data, once there is some, under the feed's error if it has one. */
+export function loaded({ data, error }, view) {
+  return [error && alert(error), data ? view(data) : !error && h(".loading", { key: "loading" }, "Loading…")];
+}
+
+export function heading(title, note, ...tools) {
+  return h("header.heading", h("", h("h1", title), h("p", note)), h(".buttons", tools));
+}
+
+/** `columns` are titles; one that starts with `#` holds numbers. */
+export function table(label, columns, rows) {
+  const head = (title) =>
+    title.startsWith?.("#") ? h("th.number", { scope: "col" }, title.slice(1)) : h("th", { scope: "col" }, title);
+  return h(".card.scrolls", { key: "table" },
+    h("table", { "aria-label": label }, h("thead", h("tr", columns.map(head))), h("tbody", rows)));
+}
+
+export function pager({ page, pages, total }) {
+  const turn = (label, to) =>
+    h("button", { disabled: to < 1 || to > pages, onclick: () => choose({ page: to }) }, label);
+  return pages > 1 && h("nav.pager", { "aria-label": "Pages" },
+    h("span", `Page ${count(page)} of ${count(pages)} · ${count(total)} in all`),
+    turn("Previous", page - 1), turn("Next", page + 1));
+}
+
+/** A text box that is bound to one choice in the address. */
+export function filterBox(params, name, label) {
+  return h("input", {
+    type: "search", name, placeholder: label, "aria-label": label, autocomplete: "off", spellcheck: "false",
+    value: params[name] ?? "", oninput: (event) => choose({ [name]: event.target.value, page: null }),
+  });
+}
+
+export function filterBoxes(params) {
+  return [
+    filterBox(params, "search", "Search names, handlers and messages"),
+    filterBox(params, "labels", "Labels, as in app=shop"),
+    filterBox(params, "queue", "Queue"),
+  ];
+}
+
+/** Buttons of which one is pressed. `options` maps each value to its label. */
+export function switcher(label, options, current, onchoose) {
+  return h(".switcher", { role: "group", "aria-label": label },
+    Object.entries(options).map(([value, text]) =>
+      h("button", { key: value, "aria-pressed": String(value === current), onclick: () => onchoose(value) }, text)));
+}

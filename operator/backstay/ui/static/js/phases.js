@@ -1,0 +1,55 @@
+// How each phase looks. Colour is never the only sign: each has an icon and its name too.
+
+import { h } from "./dom.js";
+import { count, relative, words } from "./format.js";
+import { icon } from "./icons.js";
+
+/** Tone and icon, in the order that the list's filters take. */
+const LOOKS = {
+  Running: ["busy", "running"],
+  Executing: ["busy", "running"],
+  Compensating: ["undo", "running"],
+  Held: ["wait", "paused"],
+  Awaiting: ["wait", "paused"],
+  Retryable: ["wait", "retry"],
+  Available: ["idle", "waiting"],
+  Scheduled: ["idle", "waiting"],
+  Pending: ["idle", "pending"],
+  CompensationFailed: ["bad", "alert"],
+  Failed: ["bad", "failed"],
+  Discarded: ["bad", "failed"],
+  Compensated: ["undo", "undo"],
+  Completed: ["good", "done"],
+  Cancelled: ["idle", "stopped"],
+  Skipped: ["idle", "skipped"],
+};
+const looks = (phase) => (Object.hasOwn(LOOKS, phase) ? LOOKS[phase] : LOOKS.Pending);
+
+export const PHASES = Object.keys(LOOKS);
+export const tone = (phase) => `tone-${looks(phase)[0]}`;
+export const phaseIcon = (phase) => icon(looks(phase)[1]);
+export const badge = (phase) => h("span.badge", { class: tone(phase) }, phaseIcon(phase), phase);
+
+/** Whether it waits to be approved or rejected. */
+export const isGate = (part) => part.reason === "AwaitingExternal" && Boolean(part.job) && !part.items;
+
+/** Why it is in its phase, in a line. */
+export function why(part) {
+  const due = !part.final && Date.parse(part.dueAt) > Date.now() && `next attempt ${relative(part.dueAt)}`;
+  return [part.message || words(part.reason), due].filter(Boolean).join(" · ");
+}
+
+/** A bar of `[tone, amount]` parts. */
+export function meter(total, parts, label) {
+  const segment = ([name, amount]) =>
+    amount > 0 && h("span", { key: name, class: name, style: { width: `${(100 * amount) / total}%` } });
+  return h("span.meter", { role: "img", "aria-label": label }, parts.map(segment));
+}
+
+export function itemsText({ total, succeeded, failed }) {
+  return `${count(succeeded + failed)} of ${count(total)} items${failed ? `, ${count(failed)} failed` : ""}`;
+}
+
+export function itemsMeter(items) {
+  return meter(items.total, [["tone-good", items.succeeded], ["tone-bad", items.failed]], itemsText(items));
+}

@@ -1,0 +1,49 @@
+// Queues: their limits and their backlog.
+
+import { actionButton, field, suspendButton } from "./actions.js";
+import { h } from "./dom.js";
+import { count, duration } from "./format.js";
+import { live } from "./live.js";
+import { empty, heading, loaded, pager, table } from "./parts.js";
+import { meter } from "./phases.js";
+import { address } from "./route.js";
+
+const COUNTED = ["Available", "Scheduled", "Retryable", "Awaiting", "Completed", "Discarded"];
+const COLUMNS = ["Queue", "Executing", ...COUNTED.map((phase) => `#${phase}`), "#Longest wait", "#Actions"];
+
+export function queuesPage({ params }) {
+  return [
+    heading("Queues", "What holds a slot, and what waits for one."),
+    loaded(live("tables/queues", {}, { filter: params }), (data) => [
+      data.total ? table("Queues", COLUMNS, data.rows.map(row)) : empty("No queues yet", "A queue appears with its first Job."),
+      pager(data),
+    ]),
+  ];
+}
+
+function row(queue) {
+  const jobs = (phase) => address("runs", { queue: queue.name, kind: "Job", steps: true, phase });
+  const slots = `${count(queue.executing)} of ${count(queue.concurrency)} slots`;
+  const tally = (phase, number = queue[phase.toLowerCase()]) =>
+    h("td.number", number ? h("a", { href: jobs(phase) }, count(number)) : h("span.faint", "0"));
+  return h("tr", { key: queue.name },
+    h("td.name",
+      h("a", { href: jobs(), "data-item": true }, queue.name),
+      queue.suspended && h("span.badge.tone-wait", "Suspended"),
+      h("small", queue.message || (queue.rateLimit && `at most ${queue.rateLimit}`))),
+    h("td.progress", meter(queue.concurrency, [["tone-busy", queue.executing]], slots), h("small", slots)),
+    COUNTED.map((phase) => tally(phase)),
+    h("td.number", queue.oldestAvailableAt && duration(Date.now() - Date.parse(queue.oldestAvailableAt))),
+    h("td", h(".buttons",
+      scaleButton(queue),
+      suspendButton({ name: queue.name }, queue.suspended, "Executing attempts finish, and no new one starts.", "suspend-queue"))));
+}
+
+function scaleButton({ name, concurrency }) {
+  const input = { name: "concurrency", type: "number", min: 1, required: true, placeholder: concurrency };
+  return actionButton("Scale", {
+    action: "scale-queue", body: (fields) => ({ name, concurrency: Number(fields.concurrency) }),
+    title: `Scale ${name}`, text: `It has ${count(concurrency)} slots. Executing attempts are not stopped.`,
+    fields: field("Concurrency", h("input", input)), done: `Scaled ${name}`,
+  });
+}

@@ -1,0 +1,28 @@
+// The address, which holds all that is chosen on a page: `#/workflow/checkout?step=charge`.
+
+import { redraw } from "./frame.js";
+
+export function query(params) {
+  const text = new URLSearchParams(Object.entries(params).filter(([, value]) => value)).toString();
+  return text && `?${text}`;
+}
+
+export function route() {
+  const [, page, name, search] = location.hash.match(/^#\/([^/?]*)\/?([^?]*)\??(.*)$/) ?? [];
+  return { page: page || "runs", name: name ?? "", params: Object.fromEntries(new URLSearchParams(search)) };
+}
+
+export function address(page, params = {}) {
+  return `#/${page}${query(params)}`;
+}
+
+export function runAddress(kind, name, params) {
+  return address(`${kind.toLowerCase()}/${encodeURIComponent(name)}`, params);
+}
+
+/** Change some of this page's choices, without adding to the history. */
+export function choose(changes) {
+  const { page, name, params } = route();
+  history.replaceState(null, "", address(name ? `${page}/${name}` : page, { ...params, ...changes }));
+  redraw();
+}

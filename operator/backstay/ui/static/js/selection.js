@@ -1,0 +1,28 @@
+// Choosing a step, in the graph and in the timeline.
+
+import { choose } from "./route.js";
+
+const revealed = new WeakMap();
+
+/** The props of a step's button. The steps are one tab stop, and the arrow keys move among them. */
+export function selectable(step, selected, isFirst) {
+  return {
+    "data-item": true,
+    "data-step": step.name,
+    "aria-pressed": String(step === selected),
+    tabindex: (selected ? step === selected : isFirst) ? 0 : -1,
+    onclick: () => choose({ step: step.name }),
+  };
+}
+
+/** Scroll a step into the middle of `pane`, once for each time that it is chosen. */
+export function reveal(pane, step) {
+  if (revealed.get(pane) === step?.name) return;
+  revealed.set(pane, step?.name);
+  const target = step && pane.querySelector(`[data-step="${CSS.escape(step.name)}"]`)?.getBoundingClientRect();
+  if (!target) return;
+  const view = pane.getBoundingClientRect();
+  const shift = (from, to) =>
+    target[from] < view[from] || target[to] > view[to] ? (target[from] + target[to] - view[from] - view[to]) / 2 : 0;
+  pane.scrollBy(shift("left", "right"), shift("top", "bottom"));
+}

@@ -1,0 +1,78 @@
+"""The dashboard's tables. They are filtered and cut into pages here, so the browser gets few rows."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal
+
+from pydantic import Field, field_validator
+
+from backstay.api import selector
+from backstay.api.base import Model, Object
+from backstay.client.asynchronous import AsyncClient
+from backstay.client.report import View
+from backstay.client.rows import Row
+
+PAGE = 50
+
+
+class Filter(Model):
+    search: str = Field("", max_length=256)
+    labels: str = Field("", max_length=1024)
+    queue: str = ""
+    kind: Literal["", "Job", "Workflow"] = ""
+    phase: str = ""
+    steps: Literal["", "true"] = ""
+    page: str = Field("1", pattern=r"^[1-9][0-9]{0,8}$")
+
+    @field_validator("labels")
+    @classmethod
+    def _is_selector(cls, labels: str) -> str:
+        selector.parse(labels)
+        return labels
+
+    def found(self, rows: list[Row]) -> list[Row]:
+        """The rows that hold every word of the search."""
+        words = self.search.lower().split()
+        return [row for row in rows if _holds(row, words)] if words else rows
+
+
+def _holds(row: Row, words: list[str]) -> bool:
+    text = f"{row.name} {row.program} {row.worker or ''} {row.reason or ''} {row.message}".lower()
+    return all(word in text for word in words)
+
+
+def _page(rows: Sequence[View], chosen: Filter) -> Object:
+    pages = max(1, -(-len(rows) // PAGE))
+    page = min(int(chosen.page), pages)
+    shown = [row.dump() for row in rows[(page - 1) * PAGE : page * PAGE]]
+    return {"rows": shown, "total": len(rows), "page": page, "pages": pages}
+
+
+async def runs(client: AsyncClient, chosen: Filter) -> Object:
+    """Newest first. `phases` counts what the other filters leave."""
+    rows = chosen.found(
+        await client.list(chosen.kind, labels=chosen.labels, queue=chosen.queue, steps=bool(chosen.steps))
+    )
+    shown = [row for row in reversed(rows) if chosen.phase in ("", row.phase)]
+    return _page(shown, chosen) | {"phases": Counter(row.phase for row in rows)}
+
+
+async def dead_rows(client: AsyncClient, chosen: Filter) -> list[Row]:
+    """In the order they died."""
+    return chosen.found(await client.dead.list(labels=chosen.labels, queue=chosen.queue))
+
+
+async def dead(client: AsyncClient, chosen: Filter) -> Object:
+    """Newest first. `filter` lets the page act on just what it shows, whatever has been typed since."""
+    return _page((await dead_rows(client, chosen))[::-1], chosen) | {"filter": chosen.dump()}
+
+
+async def queues(client: AsyncClient, chosen: Filter) -> Object:
+    return _page(await client.queues.list(), chosen)
+
+
+async def schedules(client: AsyncClient, chosen: Filter) -> Object:
+    return _page(await client.schedules(), chosen)
+
+
+TABLES = {"runs": runs, "dead": dead, "queues": queues, "schedules": schedules}

@@ -1,0 +1,20 @@
+from pathlib import Path
+
+import pytest
+
+from backstay import AsyncClient
+from tests.ui.harness import Dashboard
+
+WORKER = {
+    "apiVersion": "backstay.dev/v1alpha1",
+    "kind": "Worker",
+    "metadata": {"name": "app"},
+    "spec": {"image": "app", "app": "dashboard_app", "pool": {"max": 1}},
+}
+
+
+@pytest.fixture(scope="module")
+def board():
+    """A dashboard on the real engine. A module's tests share it, so each uses names of its own."""
+    with Dashboard(AsyncClient.local(WORKER, folder=Path(__file__).parent)) as board:
+        yield board
