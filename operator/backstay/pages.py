@@ -1,5 +1,6 @@
 """The pages in which a fan-out, or its undo, keeps its results."""
 
+from array import array
 from collections.abc import AsyncIterator
 from functools import partial
 
@@ -9,6 +10,7 @@ from backstay.api.ledger import Chunk, Page, page_name
 from backstay.vault import ValueLost, Vault
 
 _PARSED = 4
+_NOWHERE = -1
 
 
 class Pages:
@@ -19,7 +21,7 @@ class Pages:
     ) -> None:
         self._vault, self._namespace, self._secret = vault, workflow.namespace, secret
         self._name = partial(page_name, workflow.name, workflow.uid, step, epoch, undo)
-        self._where: dict[int, int] = {}
+        self._where = array("i")
         self._parsed: dict[int, dict[int, Chunk]] = {}
         self.count = 0
 
@@ -46,19 +48,22 @@ class Pages:
         return self._index(await self._read(self.count))
 
     async def chunk(self, batch: int) -> Chunk | None:
-        page = self._where.get(batch)
-        return None if page is None else (await self._read(page))[batch]
+        page = self._where[batch] if batch < len(self._where) else _NOWHERE
+        return None if page == _NOWHERE else (await self._read(page))[batch]
 
     async def in_order(self) -> AsyncIterator[Chunk]:
         """The newest chunk of each batch that has been scanned, in input order."""
-        for batch in sorted(self._where):
-            yield (await self._read(self._where[batch]))[batch]
+        for batch in range(len(self._where)):
+            if chunk := await self.chunk(batch):
+                yield chunk
 
     def _reference(self, number: int) -> str:
         return values.reference(self._name(number), secret=self._secret)
 
     def _index(self, chunks: dict[int, Chunk]) -> list[Chunk]:
-        self._where.update(dict.fromkeys(chunks, self.count))
+        self._where.extend([_NOWHERE] * (max(chunks, default=0) + 1 - len(self._where)))
+        for batch in chunks:
+            self._where[batch] = self.count
         self.count += 1
         return list(chunks.values())
 

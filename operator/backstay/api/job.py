@@ -108,6 +108,10 @@ class JobStatus(Progress):
 
     phase: Annotated[JobPhase, BeforeValidator(JobPhase)] | None = None
     """Scheduled, Available, Executing, Retryable, Awaiting, Completed, Discarded or Cancelled."""
+    queue: str | None = None
+    """Its queue, once its worker's defaults are applied."""
+    priority: int | None = None
+    """Its priority, likewise."""
     attempts: int = 0
     """Attempts spent, with the one that is executing. Snoozes and interruptions spend none."""
     max_attempts: int | None = None
@@ -134,6 +138,8 @@ class JobStatus(Progress):
     """The last failures, oldest first."""
     output: Stored | None = None
     """The ConfigMap or Secret that holds the output. Absent when the output is null."""
+    tainted: bool | None = None
+    """Whether one of its `deps` has an output that is stored as a Secret."""
     ran: bool | None = None
     """Whether its program may have started."""
     uncertain: bool | None = None

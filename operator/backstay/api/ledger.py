@@ -35,6 +35,8 @@ class Tally(Model):
     failed: int = 0
     pages: int = 0
     secret: bool = False
+    undoable: bool = False
+    """An item has children or a sub-flow with something to undo."""
     started_at: Time | None = None
 
 
@@ -84,6 +86,8 @@ class Source(Model):
     spec: Object
     workers: dict[str, Object] = Field(default_factory=dict)
     templates: dict[str, Object] = Field(default_factory=dict)
+    written: str | None = None
+    """A digest of the parts of the Workflow's spec that must not change."""
     detached: dict[str, Object] = Field(default_factory=dict)
     """For a group of children: the specs of the fire-and-forget ones, by step."""
 

@@ -25,6 +25,8 @@ EXPRESSION_COST = 128 * MIB
 
 # Args, an output, an item.
 VALUE = MAX_VALUE
+# A step's args, or a run's result, once expressions are resolved: room for an output of any size.
+RESOLVED = 2 * MIB
 # What the kubelet keeps of a termination message. An output must be shorter to be known whole.
 SMALL_OUTPUT = 4 * KIB
 # The longest arg that is also an environment variable.

@@ -1,0 +1,33 @@
+"""Conditions, derived from a phase: for `kubectl wait`, and for tools that follow kstatus."""
+
+from datetime import datetime
+
+from backstay.api import limits, values
+from backstay.api.base import Metadata
+from backstay.api.status import Condition, Progress
+
+_SHORT = 256
+
+
+def stamp(status: Progress, phase: str, metadata: Metadata, now: datetime) -> None:
+    """Finish a status before it is written."""
+    status.message = values.clip(status.message, limits.MESSAGE) if status.message else None
+    status.observed_generation = metadata.generation
+    completed = phase == "Completed"
+    if status.finished_at:
+        wanted = {"Complete": completed, "Failed": not completed, "Finished": True}
+        wanted |= {} if completed else {"Stalled": True}
+    else:
+        wanted = {"Stalled" if phase == "Held" else "Reconciling": True}
+    before = {(old.type, old.status == "True"): old for old in status.conditions or ()}
+    status.conditions = [
+        before.get((kind, holds))
+        or Condition(
+            type=kind,
+            status="True" if holds else "False",
+            reason="InProgress" if kind == "Reconciling" else status.reason or phase,
+            message=values.clip(status.message or "", _SHORT) if kind in ("Failed", "Stalled") else "",
+            last_transition_time=now,
+        )
+        for kind, holds in wanted.items()
+    ]

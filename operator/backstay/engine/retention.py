@@ -1,0 +1,39 @@
+"""When a finished Job or Workflow may be deleted."""
+
+from contextlib import suppress
+from datetime import datetime
+
+from backstay.api import names
+from backstay.api.base import Object, parse_duration
+
+
+def finished_at(body: Object) -> datetime | None:
+    finished = body.get("status", {}).get("finishedAt")
+    return datetime.fromisoformat(finished) if finished else None
+
+
+def stands_alone(body: Object) -> bool:
+    """What is part of a run goes with that run, and never before it."""
+    return not body["spec"].get("link", {}).get("parent")
+
+
+def expiry(body: Object) -> datetime | None:
+    """When its `ttl` has passed, and its unique period too."""
+    finished, ttl = finished_at(body), body["spec"].get("ttl") or body.get("status", {}).get("ttl")
+    if finished and ttl and stands_alone(body):
+        with suppress(ValueError):
+            return max(finished + parse_duration(ttl), needed_until(body) or finished)
+    return None
+
+
+def is_prunable(body: Object) -> bool:
+    """Whether age and count apply. What a user applied stays, and so does whatever failed."""
+    status = body.get("status", {})
+    spent = status.get("phase") == "Completed" or "duplicateOf" in status
+    offered = body["metadata"].get("labels", {}).get(names.PRUNE) == "true"
+    return spent and offered and stands_alone(body) and not expiry(body)
+
+
+def needed_until(body: Object) -> datetime | None:
+    until = body.get("status", {}).get("uniqueUntil")
+    return datetime.fromisoformat(until) if until else None

@@ -1,0 +1,104 @@
+"""Puts the reconcilers together, and feeds them from the watches."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from functools import partial
+from typing import TypeVar
+
+from backstay.api import kinds
+from backstay.engine.process import Process
+from backstay.ports import Clock, Launcher, Store
+from backstay.runtime.attempts import Attempts
+from backstay.runtime.dispatch import Dispatch
+from backstay.runtime.inputs import Inputs
+from backstay.runtime.jobs import Jobs
+from backstay.runtime.launches import Launches
+from backstay.runtime.pools import Pools
+from backstay.runtime.pruner import Pruner
+from backstay.runtime.queues import Queues
+from backstay.runtime.relations import Relations
+from backstay.runtime.runs import Runs
+from backstay.runtime.schedules import Schedules
+from backstay.runtime.settings import Settings
+from backstay.runtime.sweeper import Sweeper
+from backstay.runtime.workflows import Workflows
+from backstay.runtime.world import World
+
+T = TypeVar("T")
+
+# How many turns of the event loop a change may take to get from a write, through a watch, to the queue.
+_TURNS = 8
+
+
+class Operator:
+    """It keeps nothing that it cannot rebuild from the Store and the Launcher."""
+
+    def __init__(
+        self,
+        store: Store,
+        launcher: Launcher,
+        clock: Clock,
+        settings: Settings | None = None,
+        namespaces: Sequence[str] | None = None,
+    ) -> None:
+        self.ready = asyncio.Event()
+        """Everything that existed at the start has had one pass."""
+        self.world = world = World(store, launcher, clock, settings or Settings())
+        self.cache, self.launcher = world.cache, launcher
+        self._namespaces: Sequence[str | None] = namespaces or [None]
+        attempts = Attempts(world)
+        pools = Pools(world, attempts)
+        runs = Runs(world, pools)
+        inputs = Inputs(world, runs)
+        Jobs(world, runs, attempts, Launches(world, inputs), pools)
+        Workflows(world, runs)
+        Pruner(world, Relations(world))
+        Sweeper(world, attempts)
+        Schedules(world)
+        self.queues = Queues(world)
+        self.dispatch = Dispatch(world, attempts, inputs, pools)
+
+    async def run(self) -> None:
+        world = self.world
+        try:
+            async with asyncio.TaskGroup() as group:
+                follow = partial(_follow, group)
+                listed = [
+                    follow(world.store.watch(kind, namespace), partial(world.cache.apply, kind))
+                    for kind in kinds.OWN
+                    for namespace in self._namespaces
+                ]
+                for first in [*listed, follow(world.launcher.watch(), self._take_processes)]:
+                    await first.wait()
+                self.queues.restore_rates()
+                await world.queue.start()
+                world.open_admission()
+                self.ready.set()
+        finally:
+            await world.queue.close()
+
+    async def settled(self) -> None:
+        """Return once there is nothing to do until a timer, a process or a user acts."""
+        await self.ready.wait()
+        quiet = 0
+        while quiet < _TURNS:
+            quiet = 0 if len(self.world.queue) else quiet + 1
+            await self.world.queue.drained()
+            await asyncio.sleep(0)
+
+    def _take_processes(self, processes: Sequence[Process]) -> None:
+        for process in processes:
+            self.world.processes.update(process)
+
+
+def _follow(group: asyncio.TaskGroup, watch: AsyncIterator[T], take: Callable[[T], None]) -> asyncio.Event:
+    """Returns an event that is set once the first listing has been taken in."""
+    listed = asyncio.Event()
+
+    async def follow() -> None:
+        async for event in watch:
+            take(event)
+            listed.set()
+
+    group.create_task(follow())
+    return listed

@@ -1,0 +1,85 @@
+"""Deletes finished Jobs and Workflows: at their `ttl`, or by age and count."""
+
+import heapq
+from datetime import datetime, timedelta
+
+from backstay.api import kinds, names
+from backstay.api.base import Object
+from backstay.engine import retention
+from backstay.runtime.cache import uid_of
+from backstay.runtime.relations import Relations, is_finished
+from backstay.runtime.workqueue import yield_to_urgent_work
+from backstay.runtime.world import World
+
+_ASK_AGAIN = timedelta(minutes=1)
+
+
+class Pruner:
+    def __init__(self, world: World, relations: Relations) -> None:
+        self._world, self._relations = world, relations
+        self._kept: dict[str, set[str]] = {}
+        self._oldest: dict[str, list[tuple[datetime, str]]] = {}
+        self._surplus: set[str] = set()
+        for kind in (kinds.JOB, kinds.WORKFLOW):
+            world.cache.listen(kind, self._changed)
+
+    def _changed(self, old: Object | None, new: Object | None) -> None:
+        body = new or old or {}
+        namespace, uid = body["metadata"]["namespace"], uid_of(body)
+        if new and (finished := retention.finished_at(new)) and retention.is_prunable(new):
+            if uid not in self._surplus and uid not in self._kept.setdefault(namespace, set()):
+                self._kept[namespace].add(uid)
+                heapq.heappush(self._oldest.setdefault(namespace, []), (finished, uid))
+                self._world.queue.add(self.select, namespace)
+            return
+        self._kept.get(namespace, set()).discard(uid)
+        self._surplus.discard(uid)
+        if any(each and retention.expiry(each) for each in (old, new)):
+            self._world.queue.add(self.remove, uid)
+
+    async def select(self, namespace: str) -> datetime | None:
+        """Mark as surplus what is too old, or one too many."""
+        settings, now = self._world.settings, self._world.clock.now()
+        kept, oldest = self._kept.get(namespace, set()), self._oldest.get(namespace, [])
+        while oldest:
+            finished, uid = oldest[0]
+            if uid in kept:
+                too_many = len(kept) > settings.prune_keep
+                due = finished + min(
+                    settings.prune_after, settings.prune_min_age if too_many else settings.prune_after
+                )
+                if due > now:
+                    return due
+                kept.remove(uid)
+                self._surplus.add(uid)
+                self._world.queue.add(self.remove, uid)
+            heapq.heappop(oldest)
+        self._kept.pop(namespace, None)
+        self._oldest.pop(namespace, None)
+        return None
+
+    async def remove(self, uid: str) -> datetime | None:
+        world, now = self._world, self._world.clock.now()
+        if (body := world.cache.by_uid(uid)) is None or "deletionTimestamp" in body["metadata"]:
+            return None
+        due = (retention.needed_until(body) or now) if uid in self._surplus else retention.expiry(body)
+        if due is None or due > now:
+            return due
+        if self._is_needed(body):
+            return now + _ASK_AGAIN
+        yield_to_urgent_work()
+        await world.writer.delete(body)
+        return None
+
+    def _is_needed(self, body: Object) -> bool:
+        creator = self._world.cache.by_uid(body["metadata"].get("annotations", {}).get(names.CREATOR))
+        if creator and creator["kind"] == kinds.SCHEDULE.name:
+            tick, last = (
+                body["metadata"]["annotations"].get(names.SCHEDULED_AT),
+                creator.get("status", {}).get("lastTickAt"),
+            )
+            if tick and (last is None or datetime.fromisoformat(last) < datetime.fromisoformat(tick)):
+                return True
+        elif not is_finished(creator):
+            return True
+        return body["kind"] == kinds.JOB.name and self._relations.is_depended_on(body)

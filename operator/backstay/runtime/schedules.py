@@ -1,0 +1,64 @@
+"""The Schedule reconciler."""
+
+from datetime import datetime
+
+from backstay.api import kinds, limits, names, values
+from backstay.api.base import Object
+from backstay.api.problems import Invalid, parse
+from backstay.api.schedule import Schedule
+from backstay.api.status import Reason
+from backstay.engine.schedule import decide
+from backstay.ports import Refused
+from backstay.runtime.cache import uid_of
+from backstay.runtime.relations import is_finished
+from backstay.runtime.world import World
+
+
+class Schedules:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._runs: dict[str, set[str]] = {}
+        world.cache.listen(
+            kinds.SCHEDULE, lambda old, new: world.queue.add(self.reconcile, uid_of(new or old or {}))
+        )
+        for kind in (kinds.JOB, kinds.WORKFLOW):
+            world.cache.listen(kind, self._run_changed)
+
+    def _run_changed(self, old: Object | None, new: Object | None) -> None:
+        meta = (new or old or {})["metadata"]
+        schedule = meta.get("annotations", {}).get(names.CREATOR)
+        if schedule and names.SCHEDULE in meta.get("labels", {}) and is_finished(old) != is_finished(new):
+            runs = self._runs.setdefault(schedule, set())
+            runs.discard(meta["uid"]) if is_finished(new) else runs.add(meta["uid"])
+            if not runs:
+                del self._runs[schedule]
+            self._world.queue.add(self.reconcile, schedule)
+
+    async def reconcile(self, uid: str) -> datetime | None:
+        world = self._world
+        if (body := world.cache.by_uid(uid)) is None or body["kind"] != kinds.SCHEDULE.name:
+            return None
+        runs = [run for each in self._runs.get(uid, ()) if (run := world.cache.by_uid(each))]
+        try:
+            own = [run for run in runs if run["metadata"]["namespace"] == body["metadata"]["namespace"]]
+            tick = decide(parse(Schedule, body), own, world.clock.now())
+            for run in tick.cancel:
+                await world.writer.patch(run, {}, {"cancel": True})
+            if tick.create:
+                await world.writer.create(tick.create)
+        except (Invalid, Refused) as error:
+            reason = Reason.INVALID if isinstance(error, Invalid) else Reason.WRITE_REFUSED
+            said = {"reason": reason, "message": values.clip(str(error), limits.MESSAGE)}
+            await self._store(
+                body,
+                {**body.get("status", {}), **said, "observedGeneration": body["metadata"].get("generation")},
+            )
+            if isinstance(error, Refused):
+                raise
+            return None
+        await self._store(body, tick.status.dump())
+        return tick.wake
+
+    async def _store(self, body: Object, status: Object) -> None:
+        if status != body.get("status"):
+            await self._world.writer.status(body, status)

@@ -1,0 +1,24 @@
+"""What differs between installations, and between a cluster and a local run."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    pod_retention: timedelta = timedelta(seconds=30)
+    """How long a finished pod is kept. Too short, and its log is gone before anything has read it."""
+    prune_after: timedelta = timedelta(days=1)
+    """The age at which what the client, a Schedule or a handler created is deleted, once Completed."""
+    prune_keep: int = 1000
+    """How many of those a namespace keeps at most. Each costs the operator about 10 KB."""
+    prune_min_age: timedelta = timedelta(minutes=5)
+    """None younger is deleted to keep that count. Too short, and a late reader finds no result."""
+    missing_grace: timedelta = timedelta(seconds=5)
+    """How long something new waits for a Worker or template that may be later in the same apply."""
+    flush_interval: timedelta = timedelta(seconds=1)
+    """The least time between writes that only report progress. It grows with the size of a run."""
+    upload_timeout: timedelta = timedelta(minutes=2)
+    """How long an upload of items may be silent before its Workflow is deleted."""
+    require_images: bool = True
+    """False where images are ignored."""
