@@ -159,8 +159,8 @@ class Sandbox(Client):
         self._performed = []
         function = self._find(handler, worker) if isinstance(handler, str) else handler
         name = handler_name(handler)
-        given = {"name": name, "namespace": self.namespace, "workflow": None, "key": name, "attempt": attempt}
-        given |= {"args": args or {}, "outputs": outputs or {}, "forward": forward}
+        given: Object = {"name": name, "namespace": self.namespace, "workflow": None, "key": name}
+        given |= {"attempt": attempt, "args": args or {}, "outputs": outputs or {}, "forward": forward}
         assignment: wire.Assignment = {"id": name, "input": codec.decode(codec.encode(given, "job"))}
         result = self._simulation.attempts.execute(
             assignment, function, _Services(self.enqueued), reraise=True
