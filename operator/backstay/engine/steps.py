@@ -79,6 +79,8 @@ class Steps:
             "defaults": Task.model_construct(**node.manner).dump() or None,
         }
         link, worker = self.link.model_copy(update=own), (task and task.worker) or node.step.worker
+        if self.metadata.labels.get(names.ROLE) == "children":
+            worker = self.metadata.labels.get(names.WORKER)
         spec = _with_images(spec, self._images(node))
         return offspring.spawn("Job", name, self.metadata, spec, link, data, owner=self.anchor, worker=worker)
 
