@@ -5,11 +5,15 @@ import time
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from backstay.cli.terminal import Line, Stream, printable
 from backstay.cli.views import phases, tree
 from backstay.client.report import Report, StepReport
 from backstay.client.tasks import stop
+
+if TYPE_CHECKING:
+    from rich.live import Live
 
 _FRAME = 0.1
 _PROGRESS_SECONDS = 5
@@ -42,14 +46,15 @@ class Transcript(Display):
         self._told: dict[tuple[str, str], tuple[object, float]] = {}
 
     def update(self, report: Report) -> None:
-        if not report.final:
-            self.print(self._changes(report, datetime.now(UTC)))
+        """The end is told in one line, since a tree or a report follows."""
+        now = datetime.now(UTC)
+        self.print([_change(report.name, report, now)] if report.final else self._changes(report, now))
 
     def _changes(self, report: Report, now: datetime) -> Iterator[Line]:
         for path, step in tree.walk(report, report.name):
             if step.phase == "Pending" and step is not report:
                 continue
-            state = step.phase, step.reason, step.attempts
+            state = step.phase, None if step.phase == "Running" else step.reason, step.attempts
             before, at = self._told.get((report.kind, path), (None, 0))
             overdue = step.items and not step.final and time.monotonic() - at > _PROGRESS_SECONDS
             if state != before or (overdue and step is not report):
@@ -69,20 +74,12 @@ def _change(path: str, step: StepReport, now: datetime) -> Line:
 class Screen(Display):
     def __init__(self, stream: Stream) -> None:
         from rich.console import Console
-        from rich.live import Live
 
         super().__init__(stream)
         self._console = Console(file=stream.file, color_system="standard" if stream.colour else None)
-        self.live = Live(
-            console=self._console,
-            auto_refresh=False,
-            transient=True,
-            redirect_stdout=False,
-            redirect_stderr=False,
-        )
+        self._live: Live | None = None
         self._reports: dict[str, Report] = {}
         self._unprinted: list[Line] = []
-        self._paused = False
 
     def update(self, report: Report) -> None:
         self._reports[report.uid] = report
@@ -92,25 +89,41 @@ class Screen(Display):
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        self.flush()
-        self.live.stop()
-        self._stream.write(self._picture())
-        self._paused = True
+        self.clear()
+        self._stream.write(self._picture(), crop=True)
         try:
             yield
         finally:
-            self._paused = False
-            self.live.start()
+            self.begin()
+
+    def begin(self) -> None:
+        """A Live that is started again erases as many lines as it last drew, so each is used once."""
+        from rich.live import Live
+
+        self._live = Live(
+            console=self._console,
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        self._live.start()
+
+    def clear(self) -> None:
+        self._flush()
+        if self._live:
+            self._live.stop()
+        self._live = None
 
     async def animate(self) -> None:
         while True:
             began = time.process_time()
-            if not self._paused:
-                self.flush()
-                self._draw()
+            if self._live:
+                self._flush()
+                self._draw(self._live)
             await asyncio.sleep(max(_FRAME, 10 * (time.process_time() - began)))
 
-    def flush(self) -> None:
+    def _flush(self) -> None:
         from rich.segment import Segment, Segments
 
         if lines := self._unprinted:
@@ -118,13 +131,13 @@ class Screen(Display):
             text = "".join([f"{self._stream.render(line)}\n" for line in lines])
             self._console.print(Segments([Segment(text)]), crop=False)
 
-    def _draw(self) -> None:
+    def _draw(self, live: "Live") -> None:
         from rich.text import Text
 
         lines = [
             Text.assemble(*((printable(text), style) for text, style in line)) for line in self._picture()
         ]
-        self.live.update(Text("\n", no_wrap=True, overflow="ellipsis").join(lines), refresh=True)
+        live.update(Text("\n", no_wrap=True, overflow="ellipsis").join(lines), refresh=True)
 
     def _picture(self) -> list[Line]:
         """What is unfinished has first call on the room."""
@@ -142,12 +155,12 @@ async def showing(stream: Stream) -> AsyncIterator[Display]:
         yield Transcript(stream)
         return
     screen = Screen(stream)
-    with screen.live:
-        animation = asyncio.create_task(screen.animate())
-        try:
-            yield screen
-        finally:
-            await stop([animation])
-            screen.flush()
+    screen.begin()
+    animation = asyncio.create_task(screen.animate())
+    try:
+        yield screen
+    finally:
+        screen.clear()
+        await stop([animation])
     if not animation.cancelled():
         animation.result()

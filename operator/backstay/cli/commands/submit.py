@@ -14,6 +14,7 @@ from backstay.client.bodies import Json
 from backstay.client.objects import RUNS, Ref
 from backstay.client.tasks import gather, gather_some
 from backstay.engine.library import Library
+from backstay.kube.connect import NoCluster
 from backstay.ports import Refused
 
 
@@ -51,7 +52,6 @@ def submit(
     if name and not template:
         raise click.UsageError("--name goes with --template: a manifest has its name in metadata")
     manifests = manifest_files.read([*files, *more]) if files or more or not template else Manifests()
-    checks.examine(manifests, None, images=True).require_none()  # This much needs no cluster.
 
     async def act() -> int:
         async with cluster.connected(manifests.namespace) as client:
@@ -63,7 +63,11 @@ def submit(
             _tell_of_applied(manifests)
             return await following.conclude(client, started, form, cluster.flags(client), wait=wait)
 
-    ctx.exit(asyncio.run(act()))
+    try:
+        ctx.exit(asyncio.run(act()))
+    except NoCluster:
+        checks.examine(manifests, None, images=True).require_none()
+        raise
 
 
 async def _check(client: AsyncClient, manifests: Manifests, template: str | None, args: Json) -> None:

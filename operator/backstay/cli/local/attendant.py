@@ -16,7 +16,7 @@ from backstay.ports import NotFound
 
 _BREATH = 0.02
 _QUIET = 1.2
-"""Seconds without a change after which a blocked run is known to be so. A run's status may lag by one."""
+"""Seconds without a change after which a blocked run is known to be so, since a run's status may lag."""
 
 
 class Attendant:

@@ -4,7 +4,8 @@ import asyncio
 import signal
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import timedelta
 from pathlib import Path
 
 from backstay.api.base import Object
@@ -20,8 +21,11 @@ from backstay.client.bodies import Json
 from backstay.client.report import Report
 from backstay.client.tasks import gather_some, stop
 from backstay.local.machine import machine
+from backstay.local.operating import SETTINGS
 
 INTERRUPTED = 130
+# A write to memory is cheap, and a progress bar should move.
+_SETTINGS = replace(SETTINGS, flush_interval=timedelta(milliseconds=200))
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _NAMED = 10
 
@@ -56,7 +60,11 @@ class Session:
         async with AsyncExitStack() as stack:
             connection = await stack.enter_async_context(
                 machine(
-                    self.folders, self.env, on_log=lambda *line: self._on_log(*line), namespace=self.namespace
+                    self.folders,
+                    self.env,
+                    on_log=lambda *line: self._on_log(*line),
+                    settings=_SETTINGS,
+                    namespace=self.namespace,
                 )
             )
             client = await stack.enter_async_context(AsyncClient(connection))

@@ -1,6 +1,6 @@
 """How each phase looks, and the words for a step's state."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from backstay.api import values
 from backstay.cli.terminal import Line, age, duration, one_line
@@ -54,7 +54,7 @@ def why(step: StepReport, now: datetime) -> str:
         return message or "its `when` is false"
     if step.phase == "Cancelled" and not (reason or message or step.attempts):
         return "never started"
-    if message and (step.phase == "Pending" or reason in ("Error", "StepFailed", step.phase)):
+    if message and (step.phase in ("Pending", "Running") or reason in ("Error", "StepFailed", step.phase)):
         return message
     return ": ".join(filter(None, (reason, message)))
 
@@ -77,5 +77,5 @@ def bar(items: Items, now: datetime | None) -> Line:
         rate = items.done / (now - items.started_at).total_seconds()
         left = (now - items.started_at) * ((items.total - items.done) / items.done)
         pace = f"{rate:,.0f}/s" if rate >= 1 else f"{duration(each)} each"
-        line.append((f", {pace}, about {age(left)} left", "dim"))
+        line.append((f", {pace}, about {age(max(left, timedelta(seconds=1)))} left", "dim"))
     return line
