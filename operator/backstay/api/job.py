@@ -106,7 +106,7 @@ class Wait(Model):
 class JobStatus(Progress):
     """Where the Job is, and why."""
 
-    phase: Annotated[JobPhase, BeforeValidator(JobPhase)] | None = None
+    phase: Annotated[JobPhase, BeforeValidator(lambda name: JobPhase(name))] | None = None
     """Scheduled, Available, Executing, Retryable, Awaiting, Completed, Discarded or Cancelled."""
     queue: str | None = None
     """Its queue, once its worker's defaults are applied."""

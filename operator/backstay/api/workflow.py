@@ -161,7 +161,7 @@ class WorkflowSpec(TemplateSpec):
 class WorkflowStatus(Progress):
     """Where the run is, and why."""
 
-    phase: Annotated[WorkflowPhase, BeforeValidator(WorkflowPhase)] | None = None
+    phase: Annotated[WorkflowPhase, BeforeValidator(lambda name: WorkflowPhase(name))] | None = None
     """Pending, Running, Held, Compensating, Completed, Failed, Cancelled, Compensated or
     CompensationFailed."""
     progress: str | None = None
