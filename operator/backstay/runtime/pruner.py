@@ -78,6 +78,8 @@ class Pruner:
                 body["metadata"]["annotations"].get(names.SCHEDULED_AT),
                 creator.get("status", {}).get("lastTickAt"),
             )
+            if tick in creator.get("status", {}).get("queued", ()):
+                return True
             if tick and (last is None or datetime.fromisoformat(last) < datetime.fromisoformat(tick)):
                 return True
         elif not is_finished(creator):

@@ -5,9 +5,8 @@ from datetime import datetime
 from backstay.api import kinds, limits, names, values
 from backstay.api.base import Object
 from backstay.api.problems import Invalid, parse
-from backstay.api.schedule import Schedule
-from backstay.api.status import Reason
-from backstay.engine.schedule import decide
+from backstay.api.schedule import Schedule, ScheduleStatus
+from backstay.engine.schedule import decide, refuse
 from backstay.ports import Refused
 from backstay.runtime.cache import uid_of
 from backstay.runtime.relations import is_finished
@@ -47,12 +46,10 @@ class Schedules:
             if tick.create:
                 await world.writer.create(tick.create)
         except (Invalid, Refused) as error:
-            reason = Reason.INVALID if isinstance(error, Invalid) else Reason.WRITE_REFUSED
-            said = {"reason": reason, "message": values.clip(str(error), limits.MESSAGE)}
-            await self._store(
-                body,
-                {**body.get("status", {}), **said, "observedGeneration": body["metadata"].get("generation")},
-            )
+            status = ScheduleStatus.model_validate(body.get("status", {}))
+            message = values.clip(str(error), limits.MESSAGE)
+            refused = refuse(status, body["metadata"].get("generation"), message, world.clock.now())
+            await self._store(body, refused.dump())
             if isinstance(error, Refused):
                 raise
             return None
