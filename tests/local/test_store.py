@@ -40,7 +40,8 @@ def test_what_is_deleted_leaves_nothing_behind():
 
     tracemalloc.start()
     try:
-        assert asyncio.run(growth()) < 20_000
+        # Keeping only the UID of each owner would take more than this.
+        assert asyncio.run(growth()) < 80_000
     finally:
         tracemalloc.stop()
 
