@@ -408,3 +408,26 @@ class TestIdentity:
         elsewhere = Pods(run, enter, server, make_namespace(), pods.key)
         assert elsewhere.seen == {}
         assert run(elsewhere.launcher.identify(self.token(api, original))) is None
+
+
+def test_helpers_reach_the_leader_past_a_standby(api, operator, restricted_namespace):
+    """Half of the connections through the Service go to the standby, which refuses them."""
+    operator.start(replicas=2)
+    text = "x" * 200_000
+    spec = {
+        "image": os.environ["BACKSTAY_SHELL_IMAGE"],
+        "command": ["sh", "-c", 'cp "$BACKSTAY_INPUT" "$BACKSTAY_OUTPUT"'],
+        "args": {"text": text},
+        "output": {"large": True},
+    }
+    for name in "abc":
+        api.create(
+            path("jobs", restricted_namespace), body(kinds.JOB, restricted_namespace, name, {"spec": spec})
+        )
+    for name in "abc":
+        job = api.wait_for(
+            path("jobs", restricted_namespace, name), lambda job: job["status"]["finishedAt"], PATIENCE
+        )
+        assert job["status"]["phase"] == "Completed"
+    outputs = api.list(path("configmaps", restricted_namespace), labelSelector="backstay.dev/value")
+    assert sum(text in output.get("data", {}).get("value", "") for output in outputs) >= 3
