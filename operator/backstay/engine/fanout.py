@@ -103,7 +103,7 @@ class Fan:
         tally = self.tally
         entry = Entry(
             phase="Completed",
-            attempts=self.round + 1,
+            attempts=1,
             started_at=tally.started_at,
             finished_at=now,
             ran=self._ran,

@@ -49,7 +49,7 @@ class Schedules:
             status = ScheduleStatus.model_validate(body.get("status", {}))
             message = values.clip(str(error), limits.MESSAGE)
             refused = refuse(status, body["metadata"].get("generation"), message, world.clock.now())
-            await self._store(body, refused.dump())
+            await self._store(body, refused.status.dump())
             if isinstance(error, Refused):
                 raise
             return None

@@ -31,10 +31,10 @@ spec:
       jsonPath: .status.attempts
     - name: Queue
       type: string
-      jsonPath: .spec.queue
+      jsonPath: .status.queue
     - name: Priority
       type: integer
-      jsonPath: .spec.priority
+      jsonPath: .status.priority
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
