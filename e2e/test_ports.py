@@ -28,6 +28,7 @@ from backstay.kube.watches import KopfStore
 from backstay.ports import Change, Listing, NotFound, Refused, Unavailable
 from e2e.harness.api import path
 from e2e.harness.operator import NAMESPACE, RELEASE
+from e2e.harness.waiting import eventually
 from tests.contract.store import StoreContract, body, config, names, next_change, template, write_status
 
 PATIENCE = 120
@@ -89,15 +90,14 @@ class TestStore(StoreContract):
             assert refusal.value.cause == "NoSuchKind"
 
     def test_a_namespace_that_is_going(self, api, run, store, namespace):
-        run(store.create(config(namespace, "held", finalizers=["example.com/hold"])))
+        def refusal():
+            try:
+                run(store.create(config(namespace, None, generateName="late-")))
+            except Refused as error:
+                return error.cause
+
         api.delete(path("namespaces", name=namespace))
-        api.wait_for(
-            path("configmaps", namespace, "held"), lambda held: held["metadata"]["deletionTimestamp"]
-        )
-        with pytest.raises(Refused) as refusal:
-            run(store.create(config(namespace, "late")))
-        run(store.patch(kinds.CONFIG_MAP, namespace, "held", {"metadata": {"finalizers": None}}))
-        assert refusal.value.cause == "Terminating"
+        assert eventually(refusal, "admission to learn of the deletion") == "Terminating"
 
     def test_a_name_never_becomes_a_path(self, run, store, namespace):
         for name in ("", "..", "../secrets", "a?watch=true", "kube-root-ca.crt#"):
