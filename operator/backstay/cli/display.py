@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
 from backstay.cli.terminal import Line, Stream, printable
@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 
 _FRAME = 0.1
 _PROGRESS_SECONDS = 5
+# Reports of a large run come seconds apart. Its clock stands still meanwhile, or quick steps would look slow.
+_LARGE = 500
+_LAG = timedelta(seconds=5)
 
 
 class Display:
@@ -78,11 +81,11 @@ class Screen(Display):
         super().__init__(stream)
         self._console = Console(file=stream.file, color_system="standard" if stream.colour else None)
         self._live: Live | None = None
-        self._reports: dict[str, Report] = {}
+        self._reports: dict[str, tuple[Report, datetime]] = {}
         self._unprinted: list[Line] = []
 
     def update(self, report: Report) -> None:
-        self._reports[report.uid] = report
+        self._reports[report.uid] = report, datetime.now(UTC)
 
     def print(self, lines: Iterable[Line]) -> None:
         self._unprinted += lines
@@ -142,10 +145,14 @@ class Screen(Display):
     def _picture(self) -> list[Line]:
         """What is unfinished has first call on the room."""
         now, room = datetime.now(UTC), max(3, self._stream.size.lines - 2 - len(self.footer))
-        reports = sorted(self._reports.values(), key=lambda report: report.final)[:room]
+        reports = sorted(self._reports.values(), key=lambda each: each[0].final)[:room]
         lines: list[Line] = []
-        for place, report in enumerate(reports):
-            lines += tree.draw(report, now, (room - len(lines)) // (len(reports) - place))
+        for place, (report, heard) in enumerate(reports):
+            lines += tree.draw(
+                report,
+                heard if len(report.steps) > _LARGE and now - heard < _LAG else now,
+                (room - len(lines)) // (len(reports) - place),
+            )
         return [*lines[:room], *self.footer]
 
 
