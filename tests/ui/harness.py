@@ -45,8 +45,10 @@ class Dashboard:
     def show(self, page, path=""):
         page.goto(self.url)
         page.wait_for_url("**/#/runs")
+        expect(page).to_have_title("Runs · Backstay")
         if path:
             page.goto(f"{self.origin}/#/{path}")
+            expect(page).not_to_have_title("Runs · Backstay")
 
 
 @contextmanager

@@ -22,10 +22,17 @@ def browser():
         yield browser
 
 
-@pytest.fixture
-def page(browser):
+@pytest.fixture(scope="module")
+def shared_page(browser):
+    """Opening a tab takes longer than most tests."""
     with tab(browser) as page:
         yield page
+
+
+@pytest.fixture
+def page(shared_page):
+    yield shared_page
+    shared_page.keyboard.press("Escape")  # A test that fails may leave a dialog open.
 
 
 def region(page, name):
@@ -98,6 +105,17 @@ def test_a_held_run_is_retried_then_suspended_then_cancelled(board, page, tmp_pa
     button(page, "Cancel").click()
     agree(page, "Cancel the run")
     expect_phase(page, "Compensated")
+
+
+def test_a_failed_undo_and_what_it_blocks_are_shown(board, page):
+    failing = {"handler": "refuse", "args": {"say": "the bank is shut"}}
+    steps = [step("reserve", undo="echo"), step("charge", "refuse", "reserve", compensate=failing)]
+    board.submit("stuck", steps)
+    board.show(page, "workflow/stuck")
+    expect_phase(page, "CompensationFailed")
+    expect(region(page, "Undo")).to_contain_text(
+        re.compile("Undo failed: .*the bank is shut.*reserveNot undone")
+    )
 
 
 def test_a_gate_in_a_sub_flow_is_found_and_rejected_from_the_outer_run(board, page):
@@ -217,7 +235,7 @@ def test_the_theme_follows_the_system_until_it_is_switched(board, browser):
         expect(page.locator("body")).to_have_css("background-color", "rgb(245, 246, 248)")
 
 
-def test_the_page_says_when_it_lacks_the_token_and_when_the_server_has_gone(board, page):
+def test_the_page_says_when_it_lacks_the_token_and_when_the_server_has_gone(page):
     with Dashboard(AsyncClient(Connection(MemoryStore(SystemClock()), None, "default"))) as brief:
         page.goto(brief.origin)
         expect(page.get_by_role("alert")).to_contain_text("holds the token")
@@ -261,3 +279,4 @@ def test_one_of_ten_thousand_jobs_and_one_of_a_thousand_steps_can_be_found(page)
         expect(page.locator("form small")).to_have_text("1 found")
         page.keyboard.press("Enter")
         expect(node(page, "s987")).to_be_in_viewport()
+        expect(node(page, "s987")).to_contain_text("waits for s98")

@@ -7,6 +7,7 @@ from http.client import HTTPConnection
 import pytest
 
 from backstay import AsyncClient
+from backstay.ports import Unavailable
 from tests.ui.harness import Dashboard
 from tests.ui.steps import gate, step
 
@@ -135,3 +136,12 @@ def test_a_large_output_is_cut_and_says_so(board):
 def test_a_missing_run_is_said_to_be_missing(board):
     _, text = ask(board, "/api/runs/report?kind=Workflow&name=absent")
     assert "absent" in json.loads(text.splitlines()[-1])["error"]
+
+
+def test_a_cluster_that_does_not_answer_is_reported(board, monkeypatch):
+    async def fail(*_):
+        raise Unavailable("connection refused")
+
+    assert json.loads(ask(board, "/api/health")[1]) == {"namespace": "default", "fault": None}
+    monkeypatch.setattr(board.client.connection.store, "get", fail)
+    assert "does not answer" in json.loads(ask(board, "/api/health")[1])["fault"]

@@ -11,13 +11,13 @@ from typing import cast
 
 from aiohttp import web
 
-from backstay.api import limits, values
+from backstay.api import kinds, limits, values
 from backstay.api.base import Object
 from backstay.api.problems import Invalid, parse
 from backstay.client.asynchronous import AsyncClient
 from backstay.client.errors import ClientError
 from backstay.client.objects import Ref
-from backstay.ports import Store, StoreError
+from backstay.ports import Store, StoreError, Unavailable
 from backstay.ui import feeds, guard
 from backstay.ui.actions import ACTIONS
 from backstay.ui.mirror import Mirror
@@ -26,6 +26,7 @@ from backstay.ui.tables import TABLES, Filter
 STATIC = Path(__file__).parent / "static"
 
 _EXPECTED = (Invalid, ClientError, StoreError)
+_HEALTH_SECONDS = 5
 _PAUSE, _LONGEST_PAUSE = 0.2, 2.0
 # A feed rests this many times as long as the event loop was busy, since a local run shares that loop.
 _REST = 4
@@ -59,6 +60,7 @@ class _Routes:
         app = web.Application(client_max_size=4 * limits.VALUE)
         app.router.add_get("/", self._page, name="page")
         app.router.add_static("/static", STATIC, name="static")
+        app.router.add_get("/api/health", self._health)
         app.router.add_get(f"/api/tables/{{table:{'|'.join(TABLES)}}}", self._table)
         app.router.add_get(f"/api/runs/{{feed:{'|'.join(feeds.OF_A_RUN)}}}", self._run)
         app.router.add_post(f"/api/actions/{{action:{'|'.join(ACTIONS)}}}", self._act)
@@ -66,6 +68,18 @@ class _Routes:
 
     async def _page(self, _: web.Request) -> web.StreamResponse:
         return web.FileResponse(STATIC / "index.html")
+
+    async def _health(self, _: web.Request) -> web.StreamResponse:
+        """Watches ride out an outage in silence, so the page asks whether a read is answered."""
+        namespace, fault = self._client.namespace, None
+        try:
+            async with asyncio.timeout(_HEALTH_SECONDS):
+                await self._client.connection.store.get(kinds.QUEUE, namespace, "default")
+        except (Unavailable, TimeoutError):
+            fault = "The cluster does not answer"
+        except StoreError:
+            pass  # A refusal is an answer.
+        return web.json_response({"namespace": namespace, "fault": fault})
 
     async def _table(self, request: web.Request) -> web.StreamResponse:
         try:
@@ -95,7 +109,7 @@ class _Routes:
         return web.Response(status=204)
 
     async def _stream(self, request: web.Request, feed: feeds.Feed) -> web.StreamResponse:
-        """Lines of JSON: the namespace, then `data` for each snapshot, then `end` or `error`."""
+        """Lines of JSON: `data` for each snapshot, then `end` or `error`."""
         response = web.StreamResponse(headers={"Content-Type": "application/x-ndjson"})
 
         async def send(line: Object) -> None:
@@ -103,7 +117,6 @@ class _Routes:
 
         with suppress(ConnectionError):
             await response.prepare(request)
-            await send({"namespace": self._client.namespace})
             try:
                 async with aclosing(feed):
                     began, last = time.thread_time(), None

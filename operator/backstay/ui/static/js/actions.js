@@ -26,12 +26,21 @@ export function gateButtons(part) {
   const body = { kind: "Job", name: part.job };
   return [
     actionButton("Approve", {
-      action: "complete", body, look: "primary", done: `Approved ${part.name}`,
-      title: `Approve ${part.name}?`, text: "It completes, and what waits for it goes on.", fields: outputField(),
+      action: "complete",
+      body,
+      look: "primary",
+      done: `Approved ${part.name}`,
+      title: `Approve ${part.name}?`,
+      text: "It completes, and what waits for it goes on.",
+      fields: outputField(),
     }),
     actionButton("Reject", {
-      action: "fail", body, danger: true, done: `Rejected ${part.name}`,
-      title: `Reject ${part.name}?`, text: "It fails, and is not tried again.",
+      action: "fail",
+      body,
+      danger: true,
+      done: `Rejected ${part.name}`,
+      title: `Reject ${part.name}?`,
+      text: "It fails, and is not tried again.",
       fields: field("Reason (optional)", h("input", { name: "message", autocomplete: "off" })),
     }),
   ];
@@ -39,8 +48,10 @@ export function gateButtons(part) {
 
 export function suspendButton(body, suspended, text, action = "suspend") {
   return actionButton(suspended ? "Resume" : "Suspend", {
-    action, body: { ...body, suspend: !suspended },
-    title: `${suspended ? "Resume" : "Suspend"} ${body.name}?`, text: suspended ? "Work starts again." : text,
+    action,
+    body: { ...body, suspend: !suspended },
+    title: `${suspended ? "Resume" : "Suspend"} ${body.name}?`,
+    text: suspended ? "Work starts again." : text,
     done: `${suspended ? "Resumed" : "Suspended"} ${body.name}`,
   });
 }
@@ -62,22 +73,42 @@ export function runButtons(run, isPart) {
   const again = isWorkflow ? "Retry" : "Replay";
   return [
     gateButtons(run),
-    !isPart && !run.duplicateOf && RETRIES[run.phase] && actionButton(again, {
-      action: "retry", body, look: "primary", title: `${again} ${name}?`, text: RETRIES[run.phase],
-      done: `Retrying ${name}`,
-    }),
-    run.phase === "Held" && run.failedStep && actionButton("Complete step", {
-      action: "complete", body: { ...body, step: run.failedStep }, done: `Completed ${run.failedStep}`,
-      title: `Complete ${run.failedStep} by hand?`, fields: outputField(),
-      text: "The step counts as completed with this output, and the run goes on.",
-    }),
-    !isPart && !run.final && run.phase !== "Compensating" && [
-      isWorkflow && suspendButton(body, run.suspended, "Running attempts finish, and no new one starts."),
-      actionButton("Cancel", {
-        action: "cancel", body, danger: true, title: `Cancel ${name}?`, done: `Cancelling ${name}`,
-        verb: isWorkflow ? "Cancel the run" : "Cancel the Job",
-        text: isWorkflow ? "Running attempts are stopped, and the steps that started are undone." : "It is stopped.",
+    !isPart &&
+      !run.duplicateOf &&
+      RETRIES[run.phase] &&
+      actionButton(again, {
+        action: "retry",
+        body,
+        look: "primary",
+        title: `${again} ${name}?`,
+        text: RETRIES[run.phase],
+        done: `Retrying ${name}`,
       }),
-    ],
+    run.phase === "Held" &&
+      run.failedStep &&
+      actionButton("Complete step", {
+        action: "complete",
+        body: { ...body, step: run.failedStep },
+        done: `Completed ${run.failedStep}`,
+        title: `Complete ${run.failedStep} by hand?`,
+        fields: outputField(),
+        text: "The step counts as completed with this output, and the run goes on.",
+      }),
+    !isPart &&
+      !run.final &&
+      run.phase !== "Compensating" && [
+        isWorkflow && suspendButton(body, run.suspended, "Running attempts finish, and no new one starts."),
+        actionButton("Cancel", {
+          action: "cancel",
+          body,
+          danger: true,
+          title: `Cancel ${name}?`,
+          done: `Cancelling ${name}`,
+          verb: isWorkflow ? "Cancel the run" : "Cancel the Job",
+          text: isWorkflow
+            ? "Running attempts are stopped, and the steps that started are undone."
+            : "It is stopped.",
+        }),
+      ],
   ];
 }

@@ -2,12 +2,13 @@
 
 const TOKEN = "backstay-token";
 
-/** Move the token out of the address, into storage that only this host and port can read. */
+/** Move the token out of the address, into storage that only this host and port can read. Says if it was there. */
 export function takeToken() {
   const given = location.hash.match(/^#token=([\w-]+)$/);
-  if (!given) return;
+  if (!given) return false;
   localStorage.setItem(TOKEN, given[1]);
   history.replaceState(null, "", "#/runs");
+  return true;
 }
 
 /** The server said no, and its message says why. */
@@ -20,6 +21,10 @@ async function request(path, options) {
   return response;
 }
 
+export async function read(path) {
+  return (await request(path)).json();
+}
+
 export async function perform(action, body) {
   await request(`actions/${action}`, { method: "POST", body: JSON.stringify(body) });
 }
@@ -28,7 +33,7 @@ export async function perform(action, body) {
 export async function* lines(path, signal) {
   const reader = (await request(path, { signal })).body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
-  for (let chunk; !(chunk = await reader.read()).done; ) {
+  for (let chunk; !(chunk = await reader.read()).done;) {
     const whole = chunk.value.split("\n");
     whole[0] = rest + whole[0];
     rest = whole.pop();

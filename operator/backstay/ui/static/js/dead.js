@@ -6,7 +6,7 @@ import { moment, plural } from "./format.js";
 import { redraw } from "./frame.js";
 import { live } from "./live.js";
 import { empty, filterBoxes, heading, loaded, pager, table } from "./parts.js";
-import { why } from "./phases.js";
+import { explanation, why } from "./phases.js";
 import { nameCell } from "./runs.js";
 
 const ticked = new Set();
@@ -15,11 +15,19 @@ export function deadPage({ params }) {
   const feed = live("tables/dead", {}, { filter: params });
   const filtered = params.search || params.labels || params.queue;
   return [
-    heading("Dead set", "Discarded Jobs that belong to no Workflow.", feed.data && !feed.error && buttons(feed)),
+    heading(
+      "Dead set",
+      "Discarded Jobs that belong to no Workflow.",
+      feed.data && !feed.error && buttons(feed),
+    ),
     h(".filters", filterBoxes(params)),
     loaded(feed, ({ rows, total }) => [
       total
-        ? table("Dead Jobs", [tick("every Job on this page", rows), "Job", "Last error", "#Attempts", "#Died"], rows.map(row))
+        ? table(
+            "Dead Jobs",
+            [tick("every Job on this page", rows), "Job", "Last error", "#Attempts", "#Died"],
+            rows.map(row),
+          )
         : empty(filtered ? "Nothing matches" : "The dead set is empty"),
       pager(feed.data),
     ]),
@@ -33,16 +41,27 @@ function buttons({ data: { rows, total, filter } }) {
   const which = names.length ? `${names.length} selected` : "all";
   const shared = {
     body: names.length ? { names } : { matching: filter, count: total },
-    disabled: !total, after: () => ticked.clear(),
+    disabled: !total,
+    after: () => ticked.clear(),
   };
   return [
     actionButton(`Replay ${which}`, {
-      ...shared, action: "replay-dead", look: "primary", verb: `Replay ${jobs}`, title: `Replay ${jobs}?`,
-      text: "Each gets one more attempt.", done: `Replayed ${jobs}`,
+      ...shared,
+      action: "replay-dead",
+      look: "primary",
+      verb: `Replay ${jobs}`,
+      title: `Replay ${jobs}?`,
+      text: "Each gets one more attempt.",
+      done: `Replayed ${jobs}`,
     }),
     actionButton(`Delete ${which}`, {
-      ...shared, action: "delete-dead", danger: true, verb: `Delete ${jobs}`, title: `Delete ${jobs}?`,
-      text: "They cannot be replayed afterwards.", done: `Deleted ${jobs}`,
+      ...shared,
+      action: "delete-dead",
+      danger: true,
+      verb: `Delete ${jobs}`,
+      title: `Delete ${jobs}?`,
+      text: "They cannot be replayed afterwards.",
+      done: `Deleted ${jobs}`,
     }),
   ];
 }
@@ -54,16 +73,22 @@ function tick(label, jobs) {
     redraw();
   }
   return h("input", {
-    type: "checkbox", "aria-label": `Select ${label}`, onchange,
-    checked: number === jobs.length, indeterminate: number > 0 && number < jobs.length,
+    type: "checkbox",
+    "aria-label": `Select ${label}`,
+    onchange,
+    checked: number === jobs.length,
+    indeterminate: number > 0 && number < jobs.length,
   });
 }
 
 function row(job) {
-  return h("tr", { key: job.uid },
+  return h(
+    "tr",
+    { key: job.uid },
     h("td.tick", tick(job.name, [job])),
     nameCell(job),
-    h("td.why", h("span", { title: why(job) }, why(job))),
+    h("td.why", h("span", { title: why(job) }, explanation(job))),
     h("td.number", job.attempts),
-    h("td.number", moment(job.finishedAt)));
+    h("td.number", moment(job.finishedAt)),
+  );
 }

@@ -13,7 +13,12 @@ export function notify(text) {
 /** Show what `view(close)` describes. Returns a function that draws it again. */
 export function show(title, view) {
   const dialog = document.body.appendChild(document.createElement("dialog"));
-  const draw = () => render(dialog, h("h2", title), view(() => dialog.close()));
+  const draw = () =>
+    render(
+      dialog,
+      h("h2", title),
+      view(() => dialog.close()),
+    );
   dialog.ariaLabel = title;
   dialog.onclose = () => dialog.remove();
   draw();
@@ -40,10 +45,13 @@ export function confirm({ title, text, fields, verb, danger, act }) {
       }
     }
     const submit = { class: danger ? "danger" : "primary", "aria-busy": busy, autofocus: !danger && !fields };
-    return h("form", { onsubmit },
+    return h(
+      "form",
+      { onsubmit },
       h("p", text),
       fields,
       failure && h("p.alert.tone-bad", { key: "failure", role: "alert" }, failure),
-      h("footer", h("button", { type: "button", onclick: close }, "Back"), h("button", submit, verb)));
+      h("footer", h("button", { type: "button", onclick: close }, "Back"), h("button", submit, verb)),
+    );
   });
 }

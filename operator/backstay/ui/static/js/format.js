@@ -19,7 +19,9 @@ export function duration(ms) {
 
 /** How long something ran, or has been running. */
 export function elapsed({ startedAt, finishedAt }) {
-  return startedAt ? duration((finishedAt ? Date.parse(finishedAt) : Date.now()) - Date.parse(startedAt)) : "";
+  return startedAt
+    ? duration((finishedAt ? Date.parse(finishedAt) : Date.now()) - Date.parse(startedAt))
+    : "";
 }
 
 export function relative(time) {

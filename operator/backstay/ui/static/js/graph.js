@@ -8,6 +8,7 @@ import { layout, NODE, UNDO } from "./layout.js";
 import { itemsMeter, itemsText, phaseIcon, tone, why } from "./phases.js";
 import { choose } from "./route.js";
 import { reveal, selectable } from "./selection.js";
+import { Sight } from "./sight.js";
 import { undoOf } from "./undo.js";
 
 const ZOOM = { least: 0.15, readable: 0.6, most: 1.5, step: 1.25 };
@@ -17,6 +18,7 @@ const px = (number) => `${number}px`;
 
 /** What is kept of the graph on show. Its zoom follows the pane's width until the user sets one. */
 let view = {};
+const sight = new Sight();
 
 export function graph(run, found, selected) {
   const undos = new Map(run.steps.map((step) => [step.name, undoOf(run, step)]).filter(([, undo]) => undo));
@@ -28,23 +30,47 @@ export function graph(run, found, selected) {
   const lit = new Set(found);
   const size = { width: px(plan.width), height: px(plan.height) };
 
+  function place(step, i) {
+    const { x, y } = plan.nodes[i];
+    const props = selectable(step, selected, i === 0);
+    const look = lit.has(step) ? isLinked(step, selected) && "linked" : "dim";
+    return h(
+      ".place",
+      { key: `step ${step.name}`, class: look, style: { left: px(x), top: px(y) } },
+      sight.covers(y * zoom)
+        ? [node(step, props), undos.has(step.name) && undoNode(step, undos.get(step.name))]
+        : h("button.node", props),
+    );
+  }
   function drawn(pane) {
+    sight.follow(pane);
     const fit = Math.max(ZOOM.readable, Math.min(1, Math.floor((100 * pane.clientWidth) / plan.width) / 100));
-    if (fit === view.fit) return reveal(pane, selected ?? run.steps.find((step) => step.name === run.failedStep));
+    if (fit === view.fit)
+      return reveal(pane, selected ?? run.steps.find((step) => step.name === run.failedStep));
     view.fit = fit;
     redraw();
   }
-  return h(".graph", { key: "graph" },
-    h(".pane", { drawn, "data-arrows": true },
-      h(".canvas", { style: { ...size, zoom } },
+  return h(
+    ".graph",
+    { key: "graph" },
+    h(
+      ".pane",
+      { drawn, onscroll: ({ target }) => sight.follow(target), "data-arrows": true },
+      h(
+        ".canvas",
+        { style: { ...size, zoom } },
         plan.boxes.filter((box) => box.framed).map(frame),
         h("svg.edges", { key: "edges", style: size, "aria-hidden": true }, edges(plan, undos)),
-        run.steps.map((step, i) =>
-          h(".place", {
-            key: `step ${step.name}`, class: !lit.has(step) && "dim",
-            style: { left: px(plan.nodes[i].x), top: px(plan.nodes[i].y) },
-          }, node(step, selected, i === 0), undos.has(step.name) && undoNode(step, undos.get(step.name)))))),
-    zoomButtons(zoom));
+        run.steps.map(place),
+      ),
+    ),
+    zoomButtons(zoom),
+  );
+}
+
+/** An edge ends at a frame, so the steps inside show their own links to the selected one. */
+function isLinked(step, selected) {
+  return Boolean(selected) && (selected.deps.includes(step.name) || step.deps.includes(selected.name));
 }
 
 function frame({ x, y, width, height }) {
@@ -54,41 +80,61 @@ function frame({ x, y, width, height }) {
 function caption(step) {
   if (step.items) return itemsText(step.items);
   if (step.phase === "Completed" || (step.phase === "Executing" && !step.reason)) {
-    return [words(step.reason) || step.program, step.attempts > 1 && `attempt ${step.attempts}`].filter(Boolean).join(" · ") || step.phase;
+    const what = words(step.reason) || step.program || step.phase;
+    return step.attempts > 1 ? `${what} · attempt ${step.attempts}` : what;
   }
   return why(step) || step.phase;
 }
 
-function node(step, selected, isFirst) {
-  const label = `${step.name}: ${step.phase}. ${caption(step)}`;
-  return h("button.node", {
-    ...selectable(step, selected, isFirst), class: `${tone(step.phase)} ${step.startedAt ? "" : "unstarted"}`,
-    title: label, "aria-label": label,
-  },
+function node(step, props) {
+  const look = `${tone(step.phase)} ${step.startedAt ? "" : "unstarted"}`;
+  return h(
+    "button.node",
+    { ...props, class: look, title: `${step.name}\n${caption(step)}` },
     phaseIcon(step.phase),
     h("b", step.name),
-    h("span.aside", step.isFinally && h("em", "finally"), step.group && icon("workflow"), step.undoable && !step.compensation && icon("undo"), elapsed(step)),
+    h(
+      "span.aside",
+      step.isFinally && h("em", "finally"),
+      step.group && icon("workflow"),
+      step.undoable && !step.compensation && icon("undo"),
+      elapsed(step),
+    ),
     h("small", caption(step)),
-    step.items && itemsMeter(step.items));
+    step.items && itemsMeter(step.items),
+  );
 }
 
 function undoNode(step, { label, tone: shade, icon: sign, part }) {
   const note = part && (part.items ? itemsText(part.items) : why(part) || part.program);
-  return h("button.node.undo", {
-    class: `${shade} ${part ? "" : "unstarted"}`, tabindex: -1, title: note, "aria-label": `${step.name}: ${label}`,
-    onclick: () => choose({ step: step.name }),
-  }, sign, h("b", label), h("span.aside", part && elapsed(part)), note && h("small", note));
+  return h(
+    "button.node.undo",
+    {
+      class: `${shade} ${part ? "" : "unstarted"}`,
+      tabindex: -1,
+      title: note,
+      "aria-label": `${step.name}: ${label}`,
+      onclick: () => choose({ step: step.name }),
+    },
+    sign,
+    h("b", label),
+    h("span.aside", part && elapsed(part)),
+    note && h("small", note),
+  );
 }
 
 /** A curve down through boxes and lanes. `port` gives where it meets each. */
 function curve(path, port) {
-  return path.slice(1).map((to, i) => {
-    const from = path[i];
-    const [top, bottom] = [from.y + from.height, to.y];
-    const middle = (top + bottom) / 2;
-    const through = to === path.at(-1) ? "" : `v${to.height}`;
-    return `M${port(from)} ${top}C${port(from)} ${middle} ${port(to)} ${middle} ${port(to)} ${bottom}${through}`;
-  }).join("");
+  return path
+    .slice(1)
+    .map((to, i) => {
+      const from = path[i];
+      const [top, bottom] = [from.y + from.height, to.y];
+      const middle = (top + bottom) / 2;
+      const through = to === path.at(-1) ? "" : `v${to.height}`;
+      return `M${port(from)} ${top}C${port(from)} ${middle} ${port(to)} ${middle} ${port(to)} ${bottom}${through}`;
+    })
+    .join("");
 }
 
 function edges({ edges: paths, boxes }, undos) {
@@ -104,24 +150,46 @@ function edges({ edges: paths, boxes }, undos) {
   const passed = boxes.filter((box) => above.has(box) && below.has(box) && !hasUndo(box));
   const draw = (name, parts) => h(`path.${name}`, { d: [...new Set(parts)].join("") });
   return [
-    draw("forward", paths.map((path) => curve(path, forward))),
-    draw("forward.head", paths.map((path) => `M${forward(path.at(-1))} ${path.at(-1).y}l-4 -7h8z`)),
-    draw("back", [...undone.map((path) => curve(path, back)), ...passed.map((box) => `M${back(box)} ${box.y}v${box.height}`)]),
-    draw("back.head", undone.map(([top]) => top).filter(hasUndo).map((top) => `M${back(top)} ${top.y + top.height}l-4 7h8z`)),
+    draw(
+      "forward",
+      paths.map((path) => curve(path, forward)),
+    ),
+    draw(
+      "forward.head",
+      paths.map((path) => `M${forward(path.at(-1))} ${path.at(-1).y}l-4 -7h8z`),
+    ),
+    draw("back", [
+      ...undone.map((path) => curve(path, back)),
+      ...passed.map((box) => `M${back(box)} ${box.y}v${box.height}`),
+    ]),
+    draw(
+      "back.head",
+      undone
+        .map(([top]) => top)
+        .filter(hasUndo)
+        .map((top) => `M${back(top)} ${top.y + top.height}l-4 7h8z`),
+    ),
   ];
 }
 
 function zoomButtons(zoom) {
   const button = (label, text, to) =>
-    h("button", {
-      "aria-label": label, title: label,
-      onclick() {
-        view.zoom = to && Math.max(ZOOM.least, Math.min(ZOOM.most, to));
-        redraw();
+    h(
+      "button",
+      {
+        "aria-label": label,
+        title: label,
+        onclick() {
+          view.zoom = to && Math.max(ZOOM.least, Math.min(ZOOM.most, to));
+          redraw();
+        },
       },
-    }, text);
-  return h(".zoom.switcher",
+      text,
+    );
+  return h(
+    ".zoom.switcher",
     button("Zoom out", "−", zoom / ZOOM.step),
     button("Fit the width", `${Math.round(zoom * 100)}%`, null),
-    button("Zoom in", "+", zoom * ZOOM.step));
+    button("Zoom in", "+", zoom * ZOOM.step),
+  );
 }

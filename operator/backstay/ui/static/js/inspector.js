@@ -7,61 +7,94 @@ import { icon } from "./icons.js";
 import { live } from "./live.js";
 import { logs } from "./logs.js";
 import { alert, switcher } from "./parts.js";
-import { badge, itemsMeter, itemsText, tone, why } from "./phases.js";
+import { badge, explanation, itemsMeter, itemsText, tone, why } from "./phases.js";
 import { choose, runAddress } from "./route.js";
 import { undoOf } from "./undo.js";
 import { value } from "./value.js";
 
 const TABS = { details: "Details", logs: "Logs" };
 const SHOWN_DEPS = 20;
+const SHOWN_FAILURES = 50;
 
 export function inspector(run, step, params) {
   const subject = { kind: run.kind, name: run.name, step: step?.name };
   const tab = params.tab === "logs" ? "logs" : "details";
-  return h("section.card.inspector", { key: "inspector", "aria-label": "Details" },
-    h(".toolbar",
+  return h(
+    "section.card.inspector",
+    { key: "inspector", "aria-label": "Details" },
+    h(
+      ".toolbar",
       h("h2", step?.name ?? `This ${run.kind}`),
       switcher("Show", TABS, tab, (chosen) => choose({ tab: chosen })),
-      step && h("button.plain", { "aria-label": "Close the step", onclick: () => choose({ step: null }) }, icon("close"))),
-    tab === "logs" ? logs(subject, run) : h(".pane", { key: `details ${step?.name}`, tabindex: 0 }, details(subject, run, step)));
+      step &&
+        h(
+          "button.plain",
+          { "aria-label": "Close the step", onclick: () => choose({ step: null }) },
+          icon("close"),
+        ),
+    ),
+    tab === "logs"
+      ? logs(subject, run)
+      : h(".pane", { key: `details ${step?.name}`, tabindex: 0 }, details(subject, run, step)),
+  );
 }
 
 function details(subject, run, step) {
   const part = step ?? run;
-  const version = [run.uid, part.phase, part.job, part.hasOutput, part.items?.failed, part.compensation?.phase].join();
+  const failed = Math.min(part.items?.failed ?? 0, SHOWN_FAILURES);
+  const version = [run.uid, part.phase, part.job, part.hasOutput, failed, part.compensation?.phase].join();
   const { data, error } = live("runs/details", subject, { version });
   const undo = step && undoOf(run, step);
   return [
     error && alert(error),
     step && h(".state", badge(step.phase), h(".buttons", gateButtons(step))),
     step && reason(step),
-    undo && h("section.undone", { class: undo.tone, "aria-label": "Its undo" },
-      h("h3", undo.icon, undo.label, undo.part && h("small", [undo.part.program, elapsed(undo.part)].filter(Boolean).join(" · "))),
-      undo.part && h("details", { open: undo.part.phase !== "Completed" && undo.part.errors.length > 0 },
-        h("summary", "Details of the undo"), reason(undo.part), sections(undo.part, run, data?.undo))),
+    undo &&
+      h(
+        "section.undone",
+        { class: undo.tone, "aria-label": "Its undo" },
+        h(
+          "h3",
+          undo.icon,
+          undo.label,
+          undo.part && h("small", [undo.part.program, elapsed(undo.part)].filter(Boolean).join(" · ")),
+        ),
+        undo.part &&
+          h(
+            "details",
+            { open: undo.part.phase !== "Completed" && undo.part.errors.length > 0 },
+            h("summary", "Details of the undo"),
+            reason(undo.part),
+            sections(undo.part, run, data?.undo),
+          ),
+      ),
     sections(part, run, data),
-    failures(part.items, step && data?.failures),
   ];
 }
 
 function reason(part) {
-  return why(part) && h("p.reason", { class: tone(part.phase) }, part.reason && part.message && h("strong", words(part.reason), " "), why(part));
+  return why(part) && h("p.reason", { class: tone(part.phase) }, explanation(part));
 }
 
 function sections(part, run, values) {
+  const isTooLarge = values && !values.output && part !== run && part.items && part.hasOutput;
   return [
     part.items && h("section", h("h3", "Items", h("small", itemsText(part.items))), itemsMeter(part.items)),
     facts(part, run),
-    part.errors.length > 0 && h("section", { key: "errors" }, h("h3", "Errors"), part.errors.toReversed().map(failure)),
+    part !== run && failures(part.items, values?.failures),
+    part.errors.length > 0 &&
+      h("section", { key: "errors" }, h("h3", "Errors"), part.errors.toReversed().map(failure)),
     values?.args && value("Args", values.args),
     values?.output && value(part.kind === "Workflow" ? "Result" : "Output", values.output),
-    values && !values.output && part.items && part.hasOutput && h("p.faint", "The output is too large to show here: use ", h("code", "backstay output"), "."),
+    isTooLarge &&
+      h("p.faint", "The output is too large to show here: use ", h("code", "backstay output"), "."),
   ];
 }
 
 function facts(part, run) {
   const link = (kind, name) => name && h("a", { href: runAddress(kind, name) }, name);
-  const dep = (name) => (part === run ? link("Job", name) : h("button.link", { onclick: () => choose({ step: name }) }, name));
+  const dep = (name) =>
+    part === run ? link("Job", name) : h("button.link", { onclick: () => choose({ step: name }) }, name);
   const more = part.deps.length - SHOWN_DEPS;
   const labels = Object.entries(part.labels ?? {}).filter(([key]) => !key.startsWith("backstay.dev/"));
   const rows = {
@@ -71,26 +104,48 @@ function facts(part, run) {
     Attempts: part.attempts,
     Started: moment(part.startedAt),
     [part.final ? "Took" : "Running for"]: elapsed(part),
-    After: part.deps.length && [part.deps.slice(0, SHOWN_DEPS).map(dep), more > 0 && `and ${count(more)} more`],
+    After: part.deps.length && [
+      part.deps.slice(0, SHOWN_DEPS).map(dep),
+      more > 0 && `and ${count(more)} more`,
+    ],
     Job: part !== run && link("Job", part.job),
     Pod: part.pod,
     Children: link("Workflow", part.group),
     Rescue: link("Job", part.rescue?.name),
     Labels: labels.length && labels.map(([key, text]) => h("code", `${key}=${text}`)),
   };
-  return h("dl", Object.entries(rows).map(([name, fact]) => Boolean(fact) && [h("dt", name), h("dd", fact)]));
+  return h(
+    "dl",
+    Object.entries(rows).map(([name, fact]) => Boolean(fact) && [h("dt", name), h("dd", fact)]),
+  );
 }
 
 function failure(error, index) {
-  return h("details.failure", { key: error.at, open: index === 0 },
-    h("summary", h("small", `Attempt ${error.attempt} · ${words(error.reason)} · `, moment(error.at)), error.message),
-    error.detail && h("pre", { tabindex: 0 }, error.detail));
+  return h(
+    "details.failure",
+    { key: error.at, open: index === 0 },
+    h(
+      "summary",
+      h("small", `Attempt ${error.attempt} · ${words(error.reason)} · `, moment(error.at)),
+      error.message,
+    ),
+    error.detail && h("pre", { tabindex: 0 }, error.detail),
+  );
 }
 
 function failures(items, failed) {
   if (!items?.failed || !failed) return null;
-  return h("section", { key: "failures" },
-    h("h3", "Failed items", failed.length > 0 && failed.length < items.failed && h("small", `the first ${failed.length}`)),
-    items.secret && h("p.faint", "They are stored as a Secret, and are not shown."),
-    failed.map((each) => h(".failure", h("small", `Item ${count(each.index)} · `, h("code", each.item)), each.message)));
+  const note = items.secret
+    ? "They are stored as a Secret, and are not shown."
+    : !failed.length && "They are listed once their results are recorded.";
+  const isPartial = failed.length > 0 && failed.length < items.failed;
+  const row = ({ index, item, message }) =>
+    h(".failure", h("small", `Item ${count(index)} · `, h("code", item)), message);
+  return h(
+    "section",
+    { key: "failures" },
+    h("h3", "Failed items", isPartial && h("small", `${failed.length} of ${count(items.failed)}`)),
+    note && h("p.faint", note),
+    failed.map(row),
+  );
 }

@@ -21,14 +21,24 @@ const HELP = [
 
 export function showKeys() {
   show("Keyboard", (close) => [
-    h("dl", HELP.map(([keys, meaning]) => [h("dt", keys.map((key) => h("kbd", key))), h("dd", meaning)])),
+    h(
+      "dl",
+      HELP.map(([keys, meaning]) => [
+        h(
+          "dt",
+          keys.map((key) => h("kbd", key)),
+        ),
+        h("dd", meaning),
+      ]),
+    ),
     h("footer", h("button", { onclick: close }, "Close")),
   ]);
 }
 
 function move(by) {
   const items = [...document.querySelectorAll("[data-item]")];
-  const current = document.activeElement.closest("[data-item]") ?? items.find((item) => item.ariaPressed === "true");
+  const current =
+    document.activeElement.closest("[data-item]") ?? items.find((item) => item.ariaPressed === "true");
   const next = items[Math.max(0, Math.min(items.length - 1, items.indexOf(current) + by))];
   next?.focus();
   if (next?.dataset.step) next.click();

@@ -16,7 +16,9 @@ export function layout(steps, undo) {
   const nodes = rank(steps);
   const rows = [];
   for (const node of nodes) (rows[node.row] ??= []).push(node);
-  const boxes = rows.map((row) => (row.length > WIDEST_ROW ? [block(row, width, undo)] : row.map((node) => single(node, width))));
+  const boxes = rows.map((row) =>
+    row.length > WIDEST_ROW ? [block(row, width, undo)] : row.map((node) => single(node, width)),
+  );
   const edges = connect(nodes, boxes);
   const size = place(boxes);
   for (const node of nodes) Object.assign(node, { x: node.box.x + node.dx, y: node.box.y + node.dy });
@@ -53,12 +55,21 @@ function block(nodes, width, undo) {
   const columns = undo ? 2 : 4;
   const [across, down] = [width + GAP.block, NODE.height + GAP.block];
   const box = {
-    width: columns * across + GAP.block, height: Math.ceil(nodes.length / columns) * down + GAP.block,
-    row: nodes[0].row, nodes, above: [], framed: true,
+    width: columns * across + GAP.block,
+    height: Math.ceil(nodes.length / columns) * down + GAP.block,
+    row: nodes[0].row,
+    nodes,
+    above: [],
+    framed: true,
   };
   box.port = (box.width - width + NODE.width) / 2;
   nodes.forEach((node, i) =>
-    Object.assign(node, { box, dx: GAP.block + (i % columns) * across, dy: GAP.block + Math.floor(i / columns) * down }));
+    Object.assign(node, {
+      box,
+      dx: GAP.block + (i % columns) * across,
+      dy: GAP.block + Math.floor(i / columns) * down,
+    }),
+  );
   return box;
 }
 
@@ -107,5 +118,8 @@ function place(rows) {
   const boxes = rows.flat();
   const left = Math.min(...boxes.map((box) => box.x)) - GAP.edge;
   for (const box of boxes) box.x = Math.round(box.x - left);
-  return { width: Math.max(...boxes.map((box) => box.x + box.width)) + GAP.edge, height: y - GAP.y + GAP.edge };
+  return {
+    width: Math.max(...boxes.map((box) => box.x + box.width)) + GAP.edge,
+    height: y - GAP.y + GAP.edge,
+  };
 }

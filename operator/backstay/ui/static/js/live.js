@@ -2,12 +2,11 @@
 
 import { lines, Refusal } from "./api.js";
 import { redraw } from "./frame.js";
+import { checkHealth } from "./health.js";
 import { query } from "./route.js";
 
 const RETRY_MS = 2000;
 const feeds = new Map();
-
-export const server = { namespace: "", lost: false };
 
 class Feed {
   data = null;
@@ -38,17 +37,15 @@ class Feed {
         }
       } catch (error) {
         if (signal.aborted) return;
-        server.lost = !(error instanceof Refusal);
-        if (!server.lost) this.error = error.message;
+        if (error instanceof Refusal) this.#hear({ error: error.message });
+        else checkHealth();
       }
-      redraw();
       await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
     }
   }
 
-  #hear({ namespace, data, error }) {
-    if (namespace) Object.assign(server, { namespace, lost: false });
-    else Object.assign(this, { data: data ?? this.data, error });
+  #hear({ data, error }) {
+    Object.assign(this, { data: data ?? this.data, error });
     redraw();
   }
 }
@@ -62,7 +59,7 @@ export function live(path, subject = {}, { filter = {}, version = "" } = {}) {
   if (!feeds.has(id)) feeds.set(id, new Feed());
   const feed = feeds.get(id);
   feed.wanted = true;
-  feed.read(path + query({ ...subject, ...filter }), version);
+  if (!document.hidden) feed.read(path + query({ ...subject, ...filter }), version);
   return feed;
 }
 

@@ -4,9 +4,10 @@ import { takeToken } from "./api.js";
 import { deadPage } from "./dead.js";
 import { h, render } from "./dom.js";
 import { drawWith, redraw } from "./frame.js";
+import { checkHealth, health } from "./health.js";
 import { icon } from "./icons.js";
 import { onkeydown, showKeys } from "./keys.js";
-import { closeUnwanted, server } from "./live.js";
+import { closeUnwanted } from "./live.js";
 import { alert, empty } from "./parts.js";
 import { queuesPage } from "./queues.js";
 import { address, route } from "./route.js";
@@ -16,20 +17,40 @@ import { schedulesPage } from "./schedules.js";
 import { applyTheme, switchTheme } from "./theme.js";
 
 const SECTIONS = { runs: "Runs", queues: "Queues", schedules: "Schedules", dead: "Dead set" };
-const PAGES = new Map(Object.entries({
-  runs: runsPage, queues: queuesPage, schedules: schedulesPage, dead: deadPage, workflow: runPage, job: runPage,
-}));
+const PAGES = new Map(
+  Object.entries({
+    runs: runsPage,
+    queues: queuesPage,
+    schedules: schedulesPage,
+    dead: deadPage,
+    workflow: runPage,
+    job: runPage,
+  }),
+);
 
 function bar(section) {
-  const tool = (label, name, onclick) => h("button.plain", { "aria-label": label, title: label, onclick }, icon(name));
-  return h("header.top",
+  const tool = (label, name, onclick) =>
+    h("button.plain", { "aria-label": label, title: label, onclick }, icon(name));
+  return h(
+    "header.top",
     h("a.brand", { href: address("runs") }, h("img", { src: "/static/icon.svg", alt: "" }), "Backstay"),
-    h("nav", { "aria-label": "Sections" },
+    h(
+      "nav",
+      { "aria-label": "Sections" },
       Object.entries(SECTIONS).map(([page, title]) =>
-        h("a", { href: address(page), "aria-current": page === section && "page" }, title))),
-    server.namespace && h("span.namespace", { class: server.lost ? "tone-bad" : "tone-good" }, "namespace ", h("b", server.namespace)),
+        h("a", { href: address(page), "aria-current": page === section && "page" }, title),
+      ),
+    ),
+    health.namespace &&
+      h(
+        "span.namespace",
+        { class: health.fault ? "tone-bad" : "tone-good" },
+        "namespace ",
+        h("b", health.namespace),
+      ),
     tool("Keyboard shortcuts", "keys", showKeys),
-    tool("Switch between light and dark", "theme", switchTheme));
+    tool("Switch between light and dark", "theme", switchTheme),
+  );
 }
 
 function draw() {
@@ -37,21 +58,28 @@ function draw() {
   const section = Object.hasOwn(SECTIONS, here.page) ? here.page : "runs";
   const page = PAGES.get(here.page) ?? (() => empty("There is no such page"));
   document.title = `${here.name || SECTIONS[section]} · Backstay`;
-  render(document.querySelector("#app"),
+  render(
+    document.querySelector("#app"),
     bar(section),
-    h("main", { key: `${here.page}/${here.name}` },
-      server.lost && h("", { key: "lost" }, alert("The dashboard's command has stopped, or cannot be reached. This is the last that it sent.", "tone-wait")),
-      page(here)));
+    h(
+      "main",
+      { key: `${here.page}/${here.name}` },
+      health.fault &&
+        h("", { key: "lost" }, alert(`${health.fault}. This page may be out of date.`, "tone-wait")),
+      page(here),
+    ),
+  );
   closeUnwanted();
 }
 
 takeToken();
 applyTheme();
 drawWith(draw);
+checkHealth();
 addEventListener("keydown", onkeydown);
 addEventListener("resize", redraw);
 addEventListener("hashchange", () => {
-  takeToken();
+  if (takeToken()) checkHealth();
   redraw();
 });
 // Ages and running times move on by themselves.

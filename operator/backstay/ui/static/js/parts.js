@@ -22,24 +22,42 @@ export function heading(title, note, ...tools) {
 /** `columns` are titles; one that starts with `#` holds numbers. */
 export function table(label, columns, rows) {
   const head = (title) =>
-    title.startsWith?.("#") ? h("th.number", { scope: "col" }, title.slice(1)) : h("th", { scope: "col" }, title);
-  return h(".card.scrolls", { key: "table" },
-    h("table", { "aria-label": label }, h("thead", h("tr", columns.map(head))), h("tbody", rows)));
+    title.startsWith?.("#")
+      ? h("th.number", { scope: "col" }, title.slice(1))
+      : h("th", { scope: "col" }, title);
+  return h(
+    ".card.scrolls",
+    { key: "table" },
+    h("table", { "aria-label": label }, h("thead", h("tr", columns.map(head))), h("tbody", rows)),
+  );
 }
 
 export function pager({ page, pages, total }) {
   const turn = (label, to) =>
     h("button", { disabled: to < 1 || to > pages, onclick: () => choose({ page: to }) }, label);
-  return pages > 1 && h("nav.pager", { "aria-label": "Pages" },
-    h("span", `Page ${count(page)} of ${count(pages)} · ${count(total)} in all`),
-    turn("Previous", page - 1), turn("Next", page + 1));
+  return (
+    pages > 1 &&
+    h(
+      "nav.pager",
+      { "aria-label": "Pages" },
+      h("span", `Page ${count(page)} of ${count(pages)} · ${count(total)} in all`),
+      turn("Previous", page - 1),
+      turn("Next", page + 1),
+    )
+  );
 }
 
 /** A text box that is bound to one choice in the address. */
 export function filterBox(params, name, label) {
   return h("input", {
-    type: "search", name, placeholder: label, "aria-label": label, autocomplete: "off", spellcheck: "false",
-    value: params[name] ?? "", oninput: (event) => choose({ [name]: event.target.value, page: null }),
+    type: "search",
+    name,
+    placeholder: label,
+    "aria-label": label,
+    autocomplete: "off",
+    spellcheck: "false",
+    value: params[name] ?? "",
+    oninput: (event) => choose({ [name]: event.target.value, page: null }),
   });
 }
 
@@ -53,7 +71,15 @@ export function filterBoxes(params) {
 
 /** Buttons of which one is pressed. `options` maps each value to its label. */
 export function switcher(label, options, current, onchoose) {
-  return h(".switcher", { role: "group", "aria-label": label },
+  return h(
+    ".switcher",
+    { role: "group", "aria-label": label },
     Object.entries(options).map(([value, text]) =>
-      h("button", { key: value, "aria-pressed": String(value === current), onclick: () => onchoose(value) }, text)));
+      h(
+        "button",
+        { key: value, "aria-pressed": String(value === current), onclick: () => onchoose(value) },
+        text,
+      ),
+    ),
+  );
 }

@@ -36,7 +36,12 @@ export const isGate = (part) => part.reason === "AwaitingExternal" && Boolean(pa
 /** Why it is in its phase, in a line. */
 export function why(part) {
   const due = !part.final && Date.parse(part.dueAt) > Date.now() && `next attempt ${relative(part.dueAt)}`;
-  return [part.message || words(part.reason), due].filter(Boolean).join(" · ");
+  return [due, part.message || words(part.reason)].filter(Boolean).join(" · ");
+}
+
+/** The same, after the name of its reason. */
+export function explanation(part) {
+  return [part.reason && part.message && h("strong", words(part.reason), " "), why(part)];
 }
 
 /** A bar of `[tone, amount]` parts. */
@@ -51,5 +56,12 @@ export function itemsText({ total, succeeded, failed }) {
 }
 
 export function itemsMeter(items) {
-  return meter(items.total, [["tone-good", items.succeeded], ["tone-bad", items.failed]], itemsText(items));
+  return meter(
+    items.total,
+    [
+      ["tone-good", items.succeeded],
+      ["tone-bad", items.failed],
+    ],
+    itemsText(items),
+  );
 }

@@ -15,7 +15,9 @@ export function queuesPage({ params }) {
   return [
     heading("Queues", "What holds a slot, and what waits for one."),
     loaded(live("tables/queues", {}, { filter: params }), (data) => [
-      data.total ? table("Queues", COLUMNS, data.rows.map(row)) : empty("No queues yet", "A queue appears with its first Job."),
+      data.total
+        ? table("Queues", COLUMNS, data.rows.map(row))
+        : empty("No queues yet", "A queue appears with its first Job."),
       pager(data),
     ]),
   ];
@@ -26,24 +28,42 @@ function row(queue) {
   const slots = `${count(queue.executing)} of ${count(queue.concurrency)} slots`;
   const tally = (phase, number = queue[phase.toLowerCase()]) =>
     h("td.number", number ? h("a", { href: jobs(phase) }, count(number)) : h("span.faint", "0"));
-  return h("tr", { key: queue.name },
-    h("td.name",
+  return h(
+    "tr",
+    { key: queue.name },
+    h(
+      "td.name",
       h("a", { href: jobs(), "data-item": true }, queue.name),
       queue.suspended && h("span.badge.tone-wait", "Suspended"),
-      h("small", queue.message || (queue.rateLimit && `at most ${queue.rateLimit}`))),
+      h("small", queue.message || (queue.rateLimit && `at most ${queue.rateLimit}`)),
+    ),
     h("td.progress", meter(queue.concurrency, [["tone-busy", queue.executing]], slots), h("small", slots)),
     COUNTED.map((phase) => tally(phase)),
     h("td.number", queue.oldestAvailableAt && duration(Date.now() - Date.parse(queue.oldestAvailableAt))),
-    h("td", h(".buttons",
-      scaleButton(queue),
-      suspendButton({ name: queue.name }, queue.suspended, "Executing attempts finish, and no new one starts.", "suspend-queue"))));
+    h(
+      "td",
+      h(
+        ".buttons",
+        scaleButton(queue),
+        suspendButton(
+          { name: queue.name },
+          queue.suspended,
+          "Executing attempts finish, and no new one starts.",
+          "suspend-queue",
+        ),
+      ),
+    ),
+  );
 }
 
 function scaleButton({ name, concurrency }) {
   const input = { name: "concurrency", type: "number", min: 1, required: true, placeholder: concurrency };
   return actionButton("Scale", {
-    action: "scale-queue", body: (fields) => ({ name, concurrency: Number(fields.concurrency) }),
-    title: `Scale ${name}`, text: `It has ${count(concurrency)} slots. Executing attempts are not stopped.`,
-    fields: field("Concurrency", h("input", input)), done: `Scaled ${name}`,
+    action: "scale-queue",
+    body: (fields) => ({ name, concurrency: Number(fields.concurrency) }),
+    title: `Scale ${name}`,
+    text: `It has ${count(concurrency)} slots. Executing attempts are not stopped.`,
+    fields: field("Concurrency", h("input", input)),
+    done: `Scaled ${name}`,
   });
 }

@@ -2,12 +2,12 @@
 
 import { runButtons } from "./actions.js";
 import { h } from "./dom.js";
-import { elapsed, moment, words } from "./format.js";
+import { elapsed, moment } from "./format.js";
 import { graph } from "./graph.js";
 import { inspector } from "./inspector.js";
 import { live } from "./live.js";
 import { alert, empty, filterBox, loaded, switcher } from "./parts.js";
-import { badge, phaseIcon, tone } from "./phases.js";
+import { badge, explanation, phaseIcon, tone } from "./phases.js";
 import { address, choose, runAddress } from "./route.js";
 import { summary } from "./summary.js";
 import { timeline } from "./timeline.js";
@@ -17,44 +17,69 @@ const VIEWS = { graph: "Graph", timeline: "Timeline" };
 export function runPage({ page, name, params }) {
   const kind = page === "job" ? "Job" : "Workflow";
   const feed = live("runs/report", { kind, name });
-  if (feed.error && !feed.data) return [alert(feed.error), h("a", { href: address("runs") }, "Back to the runs")];
-  return loaded(feed, (run) => [header(run), cause(run), kind === "Job" ? inspector(run, null, params) : body(run, params)]);
+  if (feed.error && !feed.data)
+    return [alert(feed.error), h("a", { href: address("runs") }, "Back to the runs")];
+  return loaded(feed, (run) => [
+    header(run),
+    cause(run),
+    kind === "Job" ? inspector(run, null, params) : body(run, params),
+  ]);
 }
 
 function header(run) {
   const role = run.labels["backstay.dev/role"];
   const isPart = Boolean(role) && role !== "detached";
   const outer = run.workflow !== run.name && run.workflow;
-  return h("header.heading",
-    h("",
-      h("nav.crumbs", { "aria-label": "Breadcrumbs" },
+  return h(
+    "header.heading",
+    h(
+      "",
+      h(
+        "nav.crumbs",
+        { "aria-label": "Breadcrumbs" },
         h("a", { href: address("runs") }, "Runs"),
         outer && h("a", { href: runAddress("Workflow", outer) }, outer),
-        h("span", run.kind)),
-      h(".title",
+        h("span", run.kind),
+      ),
+      h(
+        ".title",
         h("h1", run.name),
         badge(run.phase),
         run.suspended && !run.final && h("span.badge.tone-wait", "Suspended"),
         run.deleting && h("span.badge.tone-bad", "Being deleted"),
-        h("span.faint", "created ", moment(run.createdAt), run.startedAt && ` · ${run.final ? "took" : "running for"} ${elapsed(run)}`))),
-    h(".buttons", runButtons(run, isPart)));
+        h(
+          "span.faint",
+          "created ",
+          moment(run.createdAt),
+          run.startedAt && ` · ${run.final ? "took" : "running for"} ${elapsed(run)}`,
+        ),
+      ),
+    ),
+    h(".buttons", runButtons(run, isPart)),
+  );
 }
 
 function cause(run) {
-  if (!run.reason && !run.message) return null;
+  if (!run.reason && (!run.message || run.phase === "Running")) return null;
   const shade = run.failedStep ? "tone-bad" : tone(run.phase);
-  return h(".alert", { key: "cause", class: shade },
+  return h(
+    ".alert",
+    { key: "cause", class: shade },
     phaseIcon(run.failedStep ? "Failed" : run.phase),
-    h("span", run.reason && h("strong", words(run.reason), " "), run.message),
+    h("span", explanation(run)),
     run.duplicateOf && h("a", { href: runAddress(run.kind, run.duplicateOf) }, "Open the original"),
-    run.failedStep && h("button.link", { onclick: () => choose({ step: run.failedStep, tab: null }) }, "Show the step"));
+    run.failedStep &&
+      h("button.link", { onclick: () => choose({ step: run.failedStep, tab: null }) }, "Show the step"),
+  );
 }
 
 function body(run, params) {
   const { steps } = run;
   const view = params.view === "timeline" ? "timeline" : "graph";
   const search = (params.search ?? "").toLowerCase();
-  const found = steps.filter((step) => `${step.name} ${step.phase} ${step.program}`.toLowerCase().includes(search));
+  const found = steps.filter((step) =>
+    `${step.name} ${step.phase} ${step.program}`.toLowerCase().includes(search),
+  );
   const selected = steps.find((step) => step.name === params.step);
   const onsubmit = (event) => {
     event.preventDefault();
@@ -62,12 +87,25 @@ function body(run, params) {
   };
   return [
     summary(run),
-    h(".workbench", { key: "workbench" },
-      h("section.card.stage", { "aria-label": "Steps" },
-        h(".toolbar",
+    h(
+      ".workbench",
+      { key: "workbench" },
+      h(
+        "section.card.stage",
+        { "aria-label": "Steps" },
+        h(
+          ".toolbar",
           switcher("View", VIEWS, view, (chosen) => choose({ view: chosen })),
-          h("form", { onsubmit }, search && h("small", `${found.length} found`), filterBox(params, "search", "Find a step"))),
-        steps.length ? (view === "graph" ? graph : timeline)(run, found, selected) : empty("No steps yet")),
-      inspector(run, selected, params)),
+          h(
+            "form",
+            { onsubmit },
+            search && h("small", `${found.length} found`),
+            filterBox(params, "search", "Find a step"),
+          ),
+        ),
+        steps.length ? (view === "graph" ? graph : timeline)(run, found, selected) : empty("No steps yet"),
+      ),
+      inspector(run, selected, params),
+    ),
   ];
 }

@@ -9,6 +9,7 @@ export function selectable(step, selected, isFirst) {
   return {
     "data-item": true,
     "data-step": step.name,
+    "aria-label": `${step.name}: ${step.phase}`,
     "aria-pressed": String(step === selected),
     tabindex: (selected ? step === selected : isFirst) ? 0 : -1,
     onclick: () => choose({ step: step.name }),
@@ -19,10 +20,13 @@ export function selectable(step, selected, isFirst) {
 export function reveal(pane, step) {
   if (revealed.get(pane) === step?.name) return;
   revealed.set(pane, step?.name);
-  const target = step && pane.querySelector(`[data-step="${CSS.escape(step.name)}"]`)?.getBoundingClientRect();
+  const target =
+    step && pane.querySelector(`[data-step="${CSS.escape(step.name)}"]`)?.getBoundingClientRect();
   if (!target) return;
   const view = pane.getBoundingClientRect();
   const shift = (from, to) =>
-    target[from] < view[from] || target[to] > view[to] ? (target[from] + target[to] - view[from] - view[to]) / 2 : 0;
+    target[from] < view[from] || target[to] > view[to]
+      ? (target[from] + target[to] - view[from] - view[to]) / 2
+      : 0;
   pane.scrollBy(shift("left", "right"), shift("top", "bottom"));
 }

@@ -9,7 +9,8 @@ const UNDOING = new Set(["Compensating", "Compensated", "CompensationFailed"]);
 export function undoOf(run, step) {
   const part = step.compensation;
   if (part?.phase === "Completed") return { label: "Undone", tone: "tone-undo", icon: icon("undo"), part };
-  if (part?.phase === "Discarded") return { label: "Undo failed", tone: "tone-bad", icon: icon("alert"), part };
+  if (part?.phase === "Discarded")
+    return { label: "Undo failed", tone: "tone-bad", icon: icon("alert"), part };
   if (part) {
     const label = part.phase === "Executing" ? "Undoing" : `Undo ${part.phase.toLowerCase()}`;
     const shade = part.phase === "Executing" ? "tone-undo" : tone(part.phase);
@@ -17,5 +18,9 @@ export function undoOf(run, step) {
   }
   if (!UNDOING.has(run.phase) || !step.undoable || !step.startedAt) return null;
   if (!run.final) return { label: "Not yet undone", tone: "tone-idle", icon: icon("pending") };
-  return { label: "Not undone", tone: run.phase === "Compensated" ? "tone-idle" : "tone-wait", icon: icon("stopped") };
+  return {
+    label: "Not undone",
+    tone: run.phase === "Compensated" ? "tone-idle" : "tone-wait",
+    icon: icon("stopped"),
+  };
 }

@@ -21,8 +21,8 @@ function tokens(text) {
   let depth = 0;
   const line = () => `\n${"  ".repeat(Math.min(depth, DEEPEST))}`;
   return text.match(TOKEN).map((token) => {
-    if (token === "{" || token === "[") return depth++, token + line();
-    if (token === "}" || token === "]") return depth--, line() + token;
+    if (token === "{" || token === "[") return (depth++, token + line());
+    if (token === "}" || token === "]") return (depth--, line() + token);
     if (token === ",") return token + line();
     if (token[0] !== '"') return h("span.json-literal", token);
     return token.endsWith('":') ? h("span.json-key", `${token} `) : h("span.json-string", token);
