@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from signal import SIGINT
 
 import pytest
 
@@ -163,3 +164,12 @@ def test_no_permission_is_one_line(cli, kubectl, namespace, tmp_path):
     refused = cli("list", "--kubeconfig", tmp_path / "config", check=False)
     [line] = refused.stderr.splitlines()
     assert (refused.returncode, "cannot list" in line) == (1, True)
+
+
+def test_an_interrupted_upload_leaves_nothing(api, namespace):
+    command = [sys.executable, "-m", "backstay", "map", "app", "item", "-n", namespace]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        api.wait_for_list(path("workflows", namespace), bool)
+        process.send_signal(SIGINT)
+        assert (process.wait(30), process.stderr.read().strip()) == (130, "")
+    api.wait_for_list(path("workflows", namespace), lambda runs: not runs)

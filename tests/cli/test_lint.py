@@ -106,3 +106,9 @@ def test_graph_asks_which_of_several(cli, write):
     write(workflow(step("a"), name="one"), workflow(step("b"), name="two"))
     assert "--name: one, two" in cli("graph", "m.yaml").stderr
     assert 's0["b"]' in cli("graph", "m.yaml", "--name", "two").stdout
+
+
+def test_a_key_that_yaml_takes_for_a_boolean_is_noted(cli, write):
+    job = "apiVersion: backstay.dev/v1alpha1\nkind: Job\nmetadata: {name: j}\nspec: {image: x, args: {n: 1}}"
+    status, [found] = findings(cli, write(job))
+    assert (status, found["field"], "quotes" in found["message"]) == (0, "spec.args.false", True)

@@ -47,8 +47,17 @@ def test_args_are_typed_as_stated_and_arrive_exactly(cli, write):
     flags = [*(f"--arg={each}" for each in loose), "--arg-text=i=7", '--args={"a": 1, "j": null}']
     output = json.loads(cli("run", write(job), "-o", "json", *flags).stdout, parse_float=str)["output"]
     assert output["args"] == {
-        "a": 7, "b": "007", "c": "1.10", "d": [True], "e": "${args.a}", "f": "", "g": "x=y",
-        "h": 12345678901234567890, "i": "7", "j": None, "kept": 1,
+        "a": 7,
+        "b": "007",
+        "c": "1.10",
+        "d": [True],
+        "e": "${args.a}",
+        "f": "",
+        "g": "x=y",
+        "h": 12345678901234567890,
+        "i": "7",
+        "j": None,
+        "kept": 1,
     }
 
 

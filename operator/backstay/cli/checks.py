@@ -83,6 +83,24 @@ def absent_deps(manifests: Manifests) -> Iterator[Problem]:
             )
 
 
+def boolean_keys(manifests: Manifests) -> Iterator[Problem]:
+    """kubectl reads the keys y, n, on, off, yes and no as true and false, which is seldom what was meant."""
+    message = "YAML reads a key such as n, y, on or no as true or false: put it in quotes"
+    for document in manifests.documents:
+        paths = _boolean_keys(document.body["spec"], ("spec",)) if document.resource else ()
+        yield from document.place(Problem(path, message) for path in paths)
+
+
+def _boolean_keys(value: object, path: Path) -> Iterator[Path]:
+    entries = (
+        value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    )
+    for key, each in entries:
+        if key in ("true", "false"):
+            yield (*path, key)
+        yield from _boolean_keys(each, (*path, key))
+
+
 def require_callable(template: str, known: Library, *, images: bool) -> None:
     """Raises Invalid unless a run of just this template could start."""
     if problems := check(parse(Workflow, {"spec": {"template": template}}), known, images=images):

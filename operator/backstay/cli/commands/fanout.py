@@ -90,6 +90,8 @@ async def _upload(
     file = click.open_file(name or "-", "rb")
     if name is None and file.isatty():
         raise click.UsageError("there are no items: name a FILE, pipe lines in, or pass --range")
+    # Python aborts at exit if a thread that it abandons holds the lock of a buffered standard input.
+    file = getattr(file, "raw", file) if name in (None, "-") else file
     items, uploaded = Items(file, "<stdin>" if name in (None, "-") else str(name), format), 0
     async with showing(Stream.err()) as display:
 

@@ -34,7 +34,7 @@ def lint(
     manifests = manifest_files.read([*files, *more])
     findings = checks.examine(manifests, None, images=True)
     notes = [replace(each, message=f"{each.message} (unless the cluster has it)") for each in findings.doubts]
-    notes += checks.absent_deps(manifests)
+    notes += [*checks.absent_deps(manifests), *checks.boolean_keys(manifests)]
     mistakes = findings.mistakes and checks.examine(manifests, None, images=False).mistakes
     notes += [each for each in findings.mistakes if each not in mistakes]
     if strict:

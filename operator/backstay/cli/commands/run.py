@@ -109,6 +109,7 @@ def _call(template: str) -> Object:
 def _notes(manifests: Manifests) -> Iterator[str]:
     if any(_has_image(document.body.get("spec")) for document in manifests.documents if document.resource):
         yield "images are ignored: commands and handlers run on this machine"
+    yield from map(str, checks.boolean_keys(manifests))
     for document in manifests.documents:
         where, body = ":".join(map(str, document.locate(("kind",)))), document.body
         if (body["apiVersion"], body["kind"]) not in _USED:

@@ -79,6 +79,8 @@ async def _check(client: AsyncClient, manifests: Manifests, template: str | None
         except Invalid as error:
             findings.mistakes += document.place(error.problems)
     findings.require_none()
+    for problem in checks.boolean_keys(manifests):
+        Stream.err().note(str(problem))
     if template and library:
         checks.require_callable(template, checks.library(manifests, library), images=True)
 

@@ -83,4 +83,4 @@ def _since(moment: datetime | None, now: datetime) -> str | None:
 
 def _why(row: Row) -> str:
     message = one_line(row.message)
-    return f"{row.reason}: {message}" if row.reason and message else row.reason or message
+    return message if message and row.reason == "Error" else ": ".join(filter(None, (row.reason, message)))
