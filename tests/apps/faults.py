@@ -1,0 +1,75 @@
+"""Handlers for the tests of faults, trust and availability."""
+
+import http.client
+import json
+import os
+import socket
+import ssl
+import time
+from pathlib import Path
+from urllib.parse import urlencode, urlsplit
+from urllib.request import urlopen
+
+from backstay_worker import Discard, handler, wire
+
+
+def recorder(verb, **query):
+    with urlopen(f"{os.environ['RECORDER']}/{verb}?{urlencode(query)}") as reply:
+        return json.load(reply)
+
+
+@handler
+def act(job):
+    """Notes its beginning and its end, and returns the first note's number, which no other run shares."""
+    args = job.args
+    who = f"{args['who']}[{args['item']}]" if "item" in args else args["who"]
+    concerned = "only" not in args or args["item"] in args["only"]
+    number = recorder("note", what="begin", who=who, key=job.key, pod=socket.gethostname())
+    if concerned and job.attempt <= args.get("stumble", 0):
+        raise RuntimeError("it stumbles")
+    if concerned and args.get("hold"):
+        recorder("wait", latch=args["hold"])
+    time.sleep(args.get("pause", 0))
+    if concerned and args.get("fail") and not recorder("ask", latch=f"mend-{args['who']}"):
+        raise Discard("it fails")
+    recorder("note", what="end", who=who)
+    return number
+
+
+@handler
+def echo(job):
+    return job.args
+
+
+@handler
+def fill(job):
+    return "x" * job.args["size"]
+
+
+@handler
+def hog(job):
+    """Takes all the memory that there is, on its first attempt."""
+    hoard = []
+    while job.attempt == 1:
+        hoard.append(b"x" * 2**24)
+
+
+@handler
+def knock(job):
+    return call_gateway(**job.args)
+
+
+def call_gateway(path=wire.INPUT_PATH, body=None, token=True, oversized=None):
+    """The status that this pod's gateway answers with. `token` is its own, none, or the path of another."""
+    headers = {}
+    if token:
+        file = Path(os.environ[wire.TOKEN_FILE_ENV] if token is True else token)
+        headers["Authorization"] = f"Bearer {file.read_text().strip()}"
+    content = json.dumps(body or {}).encode() + b" " * (wire.MAX_BODY if oversized else 0)
+    url = urlsplit(os.environ[wire.GATEWAY_ENV])
+    tls = ssl.create_default_context(cadata=os.environ[wire.GATEWAY_CA_ENV])
+    connection = http.client.HTTPConnection(url.hostname, url.port)
+    plain = socket.create_connection((url.hostname, url.port), 60)
+    with tls.wrap_socket(plain, server_hostname=wire.SERVER_NAME) as connection.sock:
+        connection.request("POST", path, iter([content]) if oversized == "chunked" else content, headers)
+        return connection.getresponse().status

@@ -1,1 +1,0 @@
-"""Gives the image a module to copy. Delete it once this folder has another."""
