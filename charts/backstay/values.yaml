@@ -46,3 +46,10 @@ networkPolicy:
   enabled: false
   # NetworkPolicy peers that may reach /metrics. Empty admits any.
   metricsFrom: []
+
+# For the Prometheus Operator, whose CRDs must be installed.
+monitoring:
+  serviceMonitor: false
+  alerts: false
+  # Extra labels, by which your Prometheus selects those two.
+  labels: {}

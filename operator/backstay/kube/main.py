@@ -8,7 +8,7 @@ import sys
 from collections.abc import Coroutine
 from typing import Any
 
-from prometheus_client import Gauge
+from prometheus_client import REGISTRY, Gauge
 from pythonjsonlogger.json import JsonFormatter
 from yarl import URL
 
@@ -25,6 +25,8 @@ from backstay.kube.store import KubeStore
 from backstay.kube.watches import KopfStore
 from backstay.ports import StoreError
 from backstay.runtime import gateway
+from backstay.runtime.events import Events
+from backstay.runtime.metrics import Metrics
 from backstay.runtime.operator import Operator
 from backstay.runtime.settings import Settings
 
@@ -77,7 +79,11 @@ class Replica:
         log.info("leading")
         _leading.set(1)
         operator = Operator(self._store, launcher, SystemClock(), Settings(**self._env.tuning()), namespaces)
-        await _first_of(self._election.keep(), operator.run(), self._serve_gateway(operator, own))
+        self._fenced.on_call = Metrics(operator, REGISTRY).called
+        events = Events(operator)
+        await _first_of(
+            self._election.keep(), operator.run(), events.run(), self._serve_gateway(operator, own)
+        )
         raise Deposed
 
     async def _prepare(self) -> tuple[keys.Keys, str]:

@@ -17,7 +17,7 @@ from backstay.api.base import Object
 from backstay.api.kinds import Kind
 from backstay.kube import replies
 from backstay.kube.credentials import Credentials, NoCluster
-from backstay.ports import NotFound, Refused, Unavailable
+from backstay.ports import NotFound, Refused, StoreError, Unavailable
 
 CALL_SECONDS = 30.0
 CONNECT_SECONDS = 5.0
@@ -63,6 +63,8 @@ class Server:
         fence: Callable[[], float] = lambda: math.inf,
     ) -> None:
         self._session, self._credentials, self._reload, self._fence = session, credentials, reload, fence
+        self.on_call: Callable[[str, float, BaseException | None], None] = lambda *_: None
+        """Told of each call: its method, how many seconds it took, and what it raised."""
         self._reloading = asyncio.Lock()
         self._room = asyncio.Semaphore(_CALLS_AT_ONCE)
 
@@ -91,8 +93,14 @@ class Server:
         seconds: float = CALL_SECONDS,
     ) -> Object:
         data = None if body is None else _encode(body).encode(errors="backslashreplace")
-        async with self._room, self._reply(method, path, data, query or {}, seconds) as response:
-            content = await response.read()
+        began = time.perf_counter()
+        try:
+            async with self._room, self._reply(method, path, data, query or {}, seconds) as response:
+                content = await response.read()
+        except StoreError as error:
+            self.on_call(method, time.perf_counter() - began, error)
+            raise
+        self.on_call(method, time.perf_counter() - began, None)
         try:
             return replies.decode(content)
         except ValueError as error:

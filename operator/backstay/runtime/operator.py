@@ -99,6 +99,8 @@ def _follow(group: asyncio.TaskGroup, watch: AsyncIterator[T], take: Callable[[T
         async for event in watch:
             take(event)
             listed.set()
+            # A listing may be large, and the next event a long time coming.
+            del event
 
     group.create_task(follow())
     return listed

@@ -1,0 +1,49 @@
+"""Tells of the moments in a Job's or Workflow's life that people want to hear of."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from backstay.api import kinds
+from backstay.api.base import Object
+from backstay.api.job import JobPhase
+from backstay.runtime.cache import parent_of
+from backstay.runtime.operator import Operator
+
+
+@dataclass(frozen=True, slots=True)
+class Transition:
+    body: Object
+    before: Object
+    after: Object
+    """The status, before and after."""
+
+    @property
+    def phase(self) -> str | None:
+        """The phase that it has just entered, if any."""
+        return self.after.get("phase") if self.after.get("phase") != self.before.get("phase") else None
+
+    @property
+    def is_undo(self) -> bool:
+        return bool(self.body["spec"].get("link", {}).get("role") == "undo")
+
+    @property
+    def failure(self) -> Object | None:
+        """The error that has just been recorded."""
+        last, earlier = self.after.get("errors", [None])[-1], self.before.get("errors", [None])[-1]
+        return last if last != earlier else None
+
+
+def follow(operator: Operator, tell: Callable[[Transition], None]) -> None:
+    """What happened before the operator started is not news."""
+
+    def changed(old: Object | None, new: Object | None) -> None:
+        if old and new and operator.ready.is_set() and old.get("status") != new.get("status"):
+            tell(Transition(new, old.get("status", {}), new.get("status", {})))
+
+    for kind in (kinds.JOB, kinds.WORKFLOW):
+        operator.cache.listen(kind, changed)
+
+
+def is_dead(job: Object | None) -> bool:
+    """Whether the Job is in the dead set."""
+    return job is not None and job.get("status", {}).get("phase") == JobPhase.DISCARDED and not parent_of(job)
