@@ -96,7 +96,7 @@ def test_a_bad_output_is_never_passed_on(backstay, script, cure):
 
 @pytest.mark.parametrize(("over", "phase"), [(0, "Completed"), (1, "Discarded")])
 def test_a_handlers_output_at_the_limit(stage, over, phase):
-    stage.script("a", "x" * (limits.VALUE - 2 + over))
+    stage.script("a", "x" * (limits.VALUE + over))
     report = stage.enqueue("a").wait()
     assert report.phase == phase
     assert report.completed or str(limits.VALUE) in report.message

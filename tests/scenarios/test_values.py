@@ -114,3 +114,10 @@ def test_an_arg_that_no_variable_can_hold_is_in_the_input_file(backstay):
         "outputs": {},
         "attempt": 1,
     }
+
+
+def test_digits_in_a_completion_are_kept(stage, backstay):
+    job = backstay.enqueue(None, external=True)
+    request = f'{{"id": "1", "action": "complete", "output": {DIGITS}}}'
+    stage.patch("Job", job.name, {"metadata": {"annotations": {"backstay.dev/request": request}}})
+    assert backstay.output_json(job) == DIGITS
