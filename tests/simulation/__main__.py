@@ -1,0 +1,48 @@
+"""Runs seeds: one with its trace, or a range with a line for each that fails and a summary."""
+
+import argparse
+import gc
+import os
+import sys
+import time
+from collections import Counter
+
+from tests.simulation.scenario import simulate
+
+
+def replay(seed):
+    rig = simulate(seed)
+    print(rig.story())
+    return bool(rig.referee.violations)
+
+
+def sweep(seeds):
+    failed, met = 0, Counter()
+    for count, seed in enumerate(seeds, 1):
+        rig = simulate(seed)
+        met.update([*rig.faults.struck, *rig.features])
+        if rig.referee.violations:
+            failed += 1
+            print(f"seed {seed}: {rig.referee.violations[0]}", flush=True)
+        if count == 20:
+            gc.freeze()
+        if count % 500 == 0 or count == len(seeds):
+            print(
+                f"{count - failed} of {count} seeds clean in {time.process_time():.0f} s of CPU", flush=True
+            )
+    return bool(failed)
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m tests.simulation", description=__doc__)
+    which = parser.add_mutually_exclusive_group(required=True)
+    which.add_argument("seed", type=int, nargs="?", help="replay this seed and print its trace")
+    which.add_argument("--seeds", metavar="A:B", help="run the seeds from A up to, but not including, B")
+    args = parser.parse_args()
+    if os.environ.get("PYTHONHASHSEED") != "0":
+        # The order of a set of strings decides which of two ready things goes first.
+        os.execve(sys.executable, sys.orig_argv, {**os.environ, "PYTHONHASHSEED": "0"})
+    return sweep(range(*map(int, args.seeds.split(":")))) if args.seeds else replay(args.seed)
+
+
+sys.exit(main())

@@ -1,0 +1,194 @@
+"""What lies between the operator and the API server: delay, refusals, lost replies and unruly watches."""
+
+import asyncio
+from collections import Counter
+from contextlib import aclosing
+
+from backstay.ports import Conflict, Listing, StoreError, Unavailable
+
+# Each fault, and how often it strikes at most when it has the opportunity.
+RATES = {
+    "crash": 0.05,
+    "crash with a write in flight": 0.05,
+    "429 or 500": 0.15,
+    "lost reply": 0.15,
+    "write lands after its timeout": 0.04,
+    "conflict": 0.15,
+    "slow request": 0.15,
+    "late event": 0.2,
+    "reordered event": 0.2,
+    "repeated event": 0.2,
+    "relist": 0.08,
+    "lost pod": 0.2,
+    "evicted pod": 0.2,
+    "slow pod": 0.3,
+    "lost gateway reply": 0.15,
+}
+# A write in flight lands within this many seconds, and a successor takes longer than that to start.
+IN_FLIGHT = 1.0
+
+
+class Faults:
+    def __init__(self, random, trace):
+        self.random, self._trace = random, trace
+        self.rates = {}
+        self.struck = Counter()
+        self.rules = []
+        """For directed tests: each is given a request's description, and may name a fault for it."""
+
+    def strikes(self, fault, what=""):
+        if fault in self.rates and self.random.random() < self.rates[fault]:
+            self.note(fault, what)
+            return True
+        return False
+
+    def pick(self, faults, what):
+        for rule in self.rules:
+            if (fault := rule(what)) in faults:
+                self.note(fault, what)
+                return fault
+        return next((fault for fault in faults if self.strikes(fault, what)), None)
+
+    def note(self, fault, what):
+        self.struck[fault] += 1
+        self._trace("fault", f"{fault}: {what}")
+
+    def latency(self, what=""):
+        return (
+            self.random.uniform(0.1, 4) if self.strikes("slow request", what) else self.random.random() / 200
+        )
+
+
+_OF_READS = ("429 or 500",)
+_OF_WRITES = (
+    "crash",
+    "crash with a write in flight",
+    *_OF_READS,
+    "lost reply",
+    "write lands after its timeout",
+)
+
+
+class Wire:
+    """The connection of one operator process. Once that has crashed, nothing more passes."""
+
+    def __init__(self, faults, spawn, crash):
+        self.faults, self._spawn, self._crash = faults, spawn, crash
+        self.cut = False
+
+    async def read(self, what, call):
+        return await self._request(what, call, _OF_READS)
+
+    async def write(self, what, call, *, conditional=False):
+        return await self._request(what, call, (*_OF_WRITES, "conflict") if conditional else _OF_WRITES)
+
+    async def _request(self, what, call, possible):
+        await self._travel(what)
+        fault = self.faults.pick(possible, what)
+        if fault in ("crash with a write in flight", "write lands after its timeout"):
+            self._spawn(self._land(call))
+        if fault in ("crash", "crash with a write in flight"):
+            self._crash()
+            raise asyncio.CancelledError
+        if fault == "conflict":
+            raise Conflict(f"{what}: the object has been modified")
+        if fault in ("429 or 500", "write lands after its timeout"):
+            raise Unavailable(f"{what}: the server is busy")
+        try:
+            return await call()
+        finally:
+            await self._travel(what)
+            if fault == "lost reply":
+                raise Unavailable(f"{what}: connection reset")
+
+    async def _travel(self, what):
+        if not self.cut:
+            await asyncio.sleep(self.faults.latency(what))
+        if self.cut:
+            raise asyncio.CancelledError
+
+    async def _land(self, call):
+        await asyncio.sleep(self.faults.random.uniform(0, IN_FLIGHT) ** 3)
+        try:
+            await call()
+        except StoreError:
+            return
+
+
+class Feed:
+    """Events on their way to a watcher. They keep their order unless a fault says otherwise."""
+
+    def __init__(self, faults, name):
+        self._faults, self._name = faults, name
+        self._loop = asyncio.get_running_loop()
+        self._arrived = asyncio.Queue()
+        self._last = 0.0
+
+    def send(self, event, *, ordered):
+        faults, now = self._faults, self._loop.time()
+        what = f"watch {self._name}"
+        late = faults.pick(("late event",), what)
+        at = self._last = max(self._last + 1e-5, now + (faults.random.uniform(0.1, 5) if late else 0.003))
+        if not ordered and faults.strikes("reordered event", what):
+            at += faults.random.uniform(0, 3)
+        self._loop.call_at(at, self._arrived.put_nowait, event)
+        if not ordered and faults.strikes("repeated event", what):
+            self._loop.call_at(at + faults.random.uniform(0, 8), self._arrived.put_nowait, event)
+
+    async def receive(self):
+        return await self._arrived.get()
+
+
+_GAP = object()
+
+
+class FaultyStore:
+    def __init__(self, store, wire):
+        self._store, self._wire, self._faults = store, wire, wire.faults
+
+    def get(self, kind, namespace, name):
+        return self._wire.read(f"get {kind.name} {name}", lambda: self._store.get(kind, namespace, name))
+
+    def list(self, kind, namespace, selector=""):
+        return self._wire.read(f"list {kind.name}", lambda: self._store.list(kind, namespace, selector))
+
+    def create(self, body):
+        what = f"create {body['kind']} {body['metadata']['name']}"
+        return self._wire.write(what, lambda: self._store.create(body))
+
+    def patch(self, kind, namespace, name, patch):
+        return self._wire.write(
+            f"patch {kind.name} {name}",
+            lambda: self._store.patch(kind, namespace, name, patch),
+            conditional="resourceVersion" in patch.get("metadata", ()),
+        )
+
+    def write_status(self, current, status):
+        what = f"status {current['kind']} {current['metadata']['name']} {status.get('phase', '')}"
+        return self._wire.write(what, lambda: self._store.write_status(current, status), conditional=True)
+
+    def delete(self, kind, namespace, name, uid=None):
+        what = f"delete {kind.name} {name}"
+        return self._wire.write(what, lambda: self._store.delete(kind, namespace, name, uid))
+
+    async def watch(self, kind, namespace, selector="", name=None):
+        while True:
+            feed = Feed(self._faults, kind.name)
+            pump = asyncio.create_task(self._pump(self._store.watch(kind, namespace, selector, name), feed))
+            try:
+                while (event := await feed.receive()) is not _GAP:
+                    yield event
+            finally:
+                pump.cancel()
+            await asyncio.sleep(self._faults.random.uniform(0, 5))
+
+    async def _pump(self, events, feed):
+        async with aclosing(events):
+            async for event in events:
+                if isinstance(event, Listing):
+                    feed.send(event, ordered=True)
+                elif self._faults.pick(("relist",), f"watch {event.object['kind']}"):
+                    feed.send(_GAP, ordered=True)
+                    return
+                else:
+                    feed.send(event, ordered=False)

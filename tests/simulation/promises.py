@@ -1,0 +1,239 @@
+"""The promises, as checks on the record. Each yields what is wrong, in words.
+
+Those in AT_START are given an execution that is about to join the record.
+"""
+
+from tests.simulation.record import Execution, Record
+
+
+def _scope(unit, execution):
+    return execution.item if unit.per_item else None
+
+
+def _same_life(a, b):
+    """A fire-and-forget child that is registered again is another Job, with other children."""
+    return not a.unit.root.detached or a.given["args"]["parent"] == b.given["args"]["parent"]
+
+
+def _near(record, unit, item, new):
+    """What ran under the unit. Under a fire-and-forget child that ran twice, lives cannot be told apart."""
+    root = unit.root
+    if root.detached and len({each.given["args"]["parent"] for each in record.of(root, new.item)}) > 1:
+        return []
+    return record.under(unit, new.item if root.per_item else item)
+
+
+def no_overlap(record: Record, new: Execution):
+    for other in record.running():
+        if (other.unit, other.item) == (new.unit, new.item) and _same_life(new, other):
+            yield f"overlap: {new} started while {other} was running"
+
+
+def no_repeat(record: Record, new: Execution):
+    # What is failed from outside, or whose children fail, has not completed: a retry may run it again.
+    reopened = any(unit.spec.get("external") or "rescue" in unit.spec for unit in new.unit.lineage[1:])
+    unsettled = new.unit.spec.get("external") or new.unit.members
+    for old in record.of(new.unit, new.item, new.role):
+        asked = old.round < new.round
+        if old.key == new.key and old.stored and not (asked and unsettled):
+            yield f"repeat: {new} ran though the completion of {old} was stored"
+        elif old.key != new.key and _same_life(new, old):
+            if not asked:
+                yield f"repeat: {new} has another key than {old}, and nobody asked for a retry"
+            elif record.standing([old]) and not reopened:
+                yield f"repeat: {new} has another key than {old}, which was never undone"
+
+
+def is_wanted(record: Record, new: Execution):
+    if any(unit.skipped for unit in new.unit.lineage):
+        yield f"skipped: {new} ran though `when` is false"
+    if (parent := new.given["args"].get("parent")) is not None and new.unit.mode:
+        if not record.executions[parent].stored:
+            yield f"children: {new} was registered by {record.executions[parent]}, whose success is not stored"
+
+
+def _could_be_output(record, unit, item, value, *, whole=True):
+    """Whether the unit is done, by the record, and `value` is its output. `...` stands for any value."""
+    if unit.skipped:
+        return value in (None, ...)
+    if whole and unit.spec.get("allowFailure") and value in (None, ...):
+        return True
+    by_hand = [each["for"] for each in record.by_hand if value in (each, ...)]
+    if unit.name in by_hand:
+        return True
+    if whole and unit.items is not None:
+        outputs = [...] * unit.items if value is ... else value
+        if not isinstance(outputs, list) or len(outputs) != unit.items:
+            return False
+        bad = [
+            output
+            for item, output in enumerate(outputs)
+            if not _could_be_output(record, unit, item, output, whole=False)
+        ]
+        return len(bad) <= unit.spec["forEach"].get("maxFailures", 0) and all(
+            each in (None, ...) for each in bad
+        )
+    waited = [each for each in unit.members if not each.detached and not each.is_finally]
+    below = all(_could_be_output(record, each, item, ...) for each in waited)
+    if unit.kind == "subflow":
+        return below and _could_be_output(record, waited[-1], item, value)
+    done = [each for each in record.under(unit, item) if each.unit is unit and each.stored]
+    if not done or done[-1].role == "undo" or value not in (done[-1].output, ...):
+        return False
+    return done[-1].role == "rescue" or (below and not unit.spec.get("external"))
+
+
+def deps_first(record: Record, new: Execution):
+    if new.role != "do" or new.unit.root.detached:
+        return
+    for unit in new.unit.lineage:
+        item = _scope(unit, new)
+        for dep in unit.deps:
+            own = unit is new.unit
+            seen = [
+                source[dep.name] for source in (new.given["args"], new.given["outputs"]) if dep.name in source
+            ]
+            for value in seen if own and seen else [...]:
+                if not _could_be_output(record, dep, item, value):
+                    yield f"deps: {new} started with {value} from {dep.name}, which has no such stored output"
+            for other in record.under(dep, item):
+                if other.outcome is None:
+                    yield f"deps: {new} started while {other} was running"
+        for dependant in unit.dependants:
+            for other in record.under(dependant, item):
+                if other.round == new.round:
+                    yield f"deps: {new} started after {other}, which waits for it"
+
+
+def undo_is_owed(record: Record, new: Execution):
+    if new.role != "undo" or new.unit.kind == "subflow":
+        return
+    done = record.with_effect(new.effect, "do", "rescue")
+    by_hand = any(each["for"] == new.unit.name for each in record.by_hand)
+    if not (by_hand or record.in_doubt(new.effect) or any(each.role == "rescue" for each in done)):
+        if not done:
+            yield f"undo: {new} ran though its step never started"
+        elif record.is_spared(done[0]):
+            yield f"undo: {new} ran though includeFailed is false and every attempt reported failure"
+    stored, told = [each for each in done if each.stored], new.given["forward"]["output"]
+    if not (by_hand or new.unit.members or new.unit.spec.get("external")):
+        if told != (stored[-1].output if stored else None):
+            yield f"undo: {new} was told that its step's output is {told}"
+
+
+def undo_in_order(record: Record, new: Execution):
+    if new.role != "undo":
+        return
+    first = [each for each in _near(record, new.unit, new.item, new) if each.unit is not new.unit]
+    for unit in new.unit.lineage:
+        for dependant in unit.dependants:
+            first += _near(record, dependant, _scope(unit, new), new)
+    for other in first:
+        if other.outcome is None:
+            yield f"undo order: {new} started while {other} was running"
+    for other in record.standing(first):
+        yield f"undo order: {new} started before {other} was undone"
+
+
+def nothing_after_undo(record: Record, new: Execution):
+    if new.role != "undo":
+        for undo in record.with_effect(new.effect, "undo"):
+            yield f"undo order: {new} started under the same key after {undo}"
+
+
+def finally_last(record: Record, new: Execution):
+    for unit in new.unit.lineage[:-1]:
+        # A sub-flow that has ended, `finally` and all, is undone if its caller is.
+        if new.role == "undo" and unit.parent.kind == "subflow":
+            continue
+        for sibling in unit.parent.members:
+            if sibling.is_finally == unit.is_finally:
+                continue
+            for other in record.under(sibling, _scope(unit, new)):
+                if other.outcome is None if unit.is_finally else other.round == new.round:
+                    yield f"finally: {new} started {'beside' if unit.is_finally else 'after'} {other}"
+
+
+def _holders(execution):
+    """Each serial key that is held while it runs, and by what."""
+    return {
+        unit.spec["serialKey"]: (
+            unit,
+            execution.item if unit.parent else None,
+            unit.parent and execution.effect,
+        )
+        for unit in execution.unit.lineage
+        if "serialKey" in unit.spec and not (execution.role == "undo" and unit.parent)
+    }
+
+
+def serial_keys_hold(record: Record, new: Execution):
+    for key, holder in _holders(new).items():
+        began = False
+        for other in record.executions:
+            if (theirs := _holders(other).get(key)) == holder:
+                began |= other.round == new.round
+            elif theirs and other.outcome is None:
+                yield f"serial key: {new} started while {other} held {key}"
+            elif theirs and began and "delete" not in record.commands[new.unit.root]:
+                yield f"serial key: {other} ran in the middle of what {new} belongs to"
+
+
+def unique_holds(record: Record, new: Execution):
+    root = new.unit.root
+    for other in record.running() if "unique" in root.spec else ():
+        rival = other.unit.root
+        if (
+            rival is not root
+            and "unique" in rival.spec
+            and (rival.kind == "workflow") == (root.kind == "workflow")
+        ):
+            if not (record.commands[root] | record.commands[rival]) & {"retry", "delete"}:
+                yield f"unique: {new} ran beside its duplicate {other}"
+
+
+AT_START = (
+    no_overlap,
+    no_repeat,
+    is_wanted,
+    deps_first,
+    undo_is_owed,
+    undo_in_order,
+    nothing_after_undo,
+    finally_last,
+    serial_keys_hold,
+    unique_holds,
+)
+
+
+def ending_is_true(record: Record, root, status):
+    """The root has just become final."""
+    phase, under = status["phase"], record.under(root)
+    for each in under:
+        if each.outcome is None:
+            yield f"ending: {root.name} is {phase} while {each} runs"
+    if phase == "Completed":
+        for unit in root.members if root.kind == "workflow" else [root]:
+            if not _could_be_output(record, unit, None, ...):
+                yield f"lost: {root.name} is Completed, and {unit.name} is not done"
+    if root.kind != "workflow":
+        return
+    failed_last = any(unit.is_finally and unit.name == status.get("failedStep") for unit in root.members)
+    compensates = "onFailure" not in root.spec or status.get("reason") != "StepFailed"
+    if phase in ("Compensated", "Cancelled") or (phase == "Failed" and compensates and not failed_last):
+        for each in record.standing(under):
+            yield f"undo: {root.name} is {phase}, and {each} was never undone"
+
+
+def nothing_is_forgotten(record: Record, jobs):
+    """All is over. `jobs` has the last state of every Job that ever existed."""
+    steps = {job["spec"].get("link", {}).get("step") for job in jobs}
+    for each in record.executions:
+        for unit in each.unit.members if each.stored and each.role == "do" else ():
+            if unit.detached and not unit.deps and unit.name not in steps:
+                if not (each.unit.root.parent or each.unit.root.kind != "workflow"):
+                    yield f"lost: {unit.name}, which {each} enqueued, was never created"
+        for owner in each.unit.lineage:
+            for unit in owner.members:
+                if unit.is_finally and not unit.skipped and unit.name not in steps:
+                    yield f"finally: {unit.name} never ran, though {each} did"

@@ -1,0 +1,140 @@
+"""What ran, as the programs themselves tell it, and which of their results reached the store."""
+
+import json
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from tests.simulation.units import SECRET, Unit
+
+
+@dataclass(eq=False)
+class Attempt:
+    """One that the store has shown as executing."""
+
+    job: dict
+    pod: str
+    crashes: int
+    """How often the operator had crashed before it."""
+    open: bool = True
+    doubtful: bool = False
+    """The operator cannot know how far it got."""
+    executions: list["Execution"] = field(default_factory=list)
+
+    def carries(self, key):
+        link = self.job["spec"].get("link", {})
+        return link.get("key") == (key.rpartition("-")[0] if link.get("batched") else key)
+
+
+@dataclass(eq=False)
+class Execution:
+    """One call of a program, for one item."""
+
+    number: int
+    attempt: Attempt
+    unit: Unit
+    role: str
+    given: dict
+    planned: str
+    round: int
+    """How many retries of its root had been accepted when it started."""
+    outcome: str | None = None
+    stored: bool = False
+
+    def __str__(self):
+        item = "" if self.item is None else f"[{self.item}]"
+        return f"#{self.number} {self.role} {self.unit.name}{item}"
+
+    @property
+    def item(self):
+        return self.given["args"].get("item")
+
+    @property
+    def key(self):
+        return self.given["key"]
+
+    @property
+    def effect(self):
+        """The key of the work that it does, rescues or undoes."""
+        return self.key if self.role == "do" else self.given["forward"]["key"]
+
+    @property
+    def reported_failure(self):
+        return self.outcome in ("retry", "discard", "cancel", "snooze")
+
+    @property
+    def knows_secret(self):
+        return (self.unit.secret and self.role == "do") or SECRET in json.dumps(self.given)
+
+    @property
+    def output(self):
+        return {"by": self.number, **({"token": SECRET} if self.knows_secret else {})}
+
+    @property
+    def words(self):
+        """What it logs and raises. It is careless with secrets."""
+        return f"{self} says {SECRET if self.knows_secret else 'no'}"
+
+    def children(self):
+        registered = []
+        for child in self.unit.members if self.role == "do" else ():
+            task = dict(child.spec)
+            args = {**self.output, "unit": child.name, "item": self.item, "parent": self.number}
+            handler = task.pop("handler", None)
+            registered.append(
+                {"handler": handler, "mode": child.mode, "args": json.dumps(args), "task": task}
+            )
+        return registered
+
+
+class Record:
+    def __init__(self):
+        self.units = {}
+        self.executions = []
+        self.attempts = {}
+        self.rounds = Counter()
+        """By root: the retries that have been accepted."""
+        self.commands = defaultdict(set)
+        """By root: what users have asked of it, or of anything under it."""
+        self.by_hand = []
+        """The outputs that users have given."""
+
+    def learn(self, root):
+        self.units |= {unit.name: unit for unit in root.walk()}
+
+    def attempt_in(self, pod):
+        return next(attempt for attempt in self.attempts.values() if attempt.pod == pod)
+
+    def running(self):
+        return [each for each in self.executions if each.outcome is None]
+
+    def of(self, unit, item=None, role="do"):
+        return [each for each in self.executions if (each.unit, each.item, each.role) == (unit, item, role)]
+
+    def under(self, unit, item=None):
+        """The executions of the unit and of all that it waits for; with `item`, only for that one."""
+        return [each for each in self.executions if unit in each.unit.lineage and item in (None, each.item)]
+
+    def with_effect(self, key, *roles):
+        return [each for each in self.executions if each.role in roles and each.effect == key]
+
+    def in_doubt(self, key):
+        return any(attempt.doubtful and attempt.carries(key) for attempt in self.attempts.values())
+
+    def is_spared(self, execution):
+        """Whether `includeFailed: false` applies to the work that it was part of."""
+        return execution.unit.spec["compensate"].get("includeFailed") is False and all(
+            each.reported_failure for each in self.with_effect(execution.effect, "do")
+        )
+
+    def standing(self, executions):
+        """Those of them that did work which has an undo, and which no undo has yet answered."""
+        return [
+            each
+            for each in executions
+            if each.role == "do"
+            and "compensate" in each.unit.spec
+            and not self.is_spared(each)
+            and not any(
+                undo.stored and undo.number > each.number for undo in self.with_effect(each.key, "undo")
+            )
+        ]

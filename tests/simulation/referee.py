@@ -1,0 +1,113 @@
+"""Keeps the record as programs run and the store changes, and holds each event to the promises."""
+
+import json
+import re
+
+from backstay.api import values
+from tests.simulation import promises
+from tests.simulation.record import Attempt, Execution
+from tests.simulation.units import SECRET
+
+_PACKED = re.compile(r'"(ze[A-Za-z0-9+/=]{40,})"')
+# Nothing in a workload is invalid, and nobody damages what is stored.
+_UNEARNED = ("Invalid", "StateLost", "WriteRefused", "BadOutput")
+
+
+def _resumed(earlier, status):
+    """Whether a retry has been taken up. Its receipt may give way to the next request's before it is stored."""
+    if (receipt := status.get("request")) == earlier.get("request"):
+        return False
+    rested = "finishedAt" in earlier or earlier.get("phase") == "Held"
+    return (receipt["accepted"] and "retry" in receipt["id"]) or (
+        rested and earlier["phase"] != status["phase"]
+    )
+
+
+class Referee:
+    def __init__(self, rig):
+        self._rig, self._record = rig, rig.record
+        self.violations = []
+        self.limits = {}
+        self.jobs = {}
+        self._secrets = False
+
+    def object(self, problems):
+        for problem in problems:
+            self._rig.trace("BROKEN", problem)
+            self.violations.append(problem)
+
+    def started(self, attempt, role, given):
+        record = self._record
+        unit, item = record.units[given["args"]["unit"]], given["args"].get("item")
+        planned = unit.planned(role, item, len(record.of(unit, item, role)))
+        new = Execution(len(record.executions), attempt, unit, role, given, planned, record.rounds[unit.root])
+        self._rig.trace("run", f"{new} starts in {attempt.pod}, key {new.key}")
+        for promise in promises.AT_START:
+            self.object(promise(record, new))
+        rivals = [str(each) for each in record.running() if each.unit.queue == unit.queue]
+        # The undo of a sub-flow step runs on a worker, and in the queue, of its own.
+        if len(rivals) >= self.limits.get(unit.queue, 50) and unit.kind != "subflow":
+            self.object([f"queue: {new} started while {', '.join(rivals)} filled {unit.queue}"])
+        self._secrets |= unit.secret
+        record.executions.append(new)
+        attempt.executions.append(new)
+        return new
+
+    def ended(self, execution, outcome):
+        execution.outcome = outcome
+        self._rig.trace("run", f"{execution} ends: {outcome}")
+
+    def acknowledged(self, id_):
+        attempt = self._record.attempts[id_]
+        if attempt.open:
+            self.object([f"lost: the result of {id_} was acknowledged before it was stored"])
+
+    def launched(self, launch):
+        if not launch.secret_input:
+            self.check_discretion(f"the pod {launch.name}", f"{launch.input} {launch.variables}")
+
+    def check_discretion(self, where, text):
+        if SECRET in text or any(SECRET in values.unpack(packed) for packed in _PACKED.findall(text)):
+            self.object([f"secret: its value is in {where}"])
+
+    def committed(self, before, body, deleted):
+        kind, name, status = body["kind"], body["metadata"]["name"], body.get("status", {})
+        if self._secrets and kind != "Secret" and not deleted:
+            self.check_discretion(f"the {kind} {name}", json.dumps(body))
+        if kind not in ("Job", "Workflow"):
+            return
+        earlier = before.get("status", {}) if before else {}
+        if kind == "Job":
+            self.jobs[body["metadata"]["uid"]] = body
+            self._follow_attempts(body, earlier, status, deleted)
+        if status.get("reason") in _UNEARNED and not self._anything_deleted():
+            self.object([f"unearned: {name} is {status['reason']}: {status.get('message')}"])
+        if root := self._root(body):
+            if "retry" in self._record.commands[root] and _resumed(earlier, status):
+                self._record.rounds[root] += 1
+            if "finishedAt" in status and "finishedAt" not in earlier:
+                self.object(promises.ending_is_true(self._record, root, status))
+
+    def _root(self, body):
+        return None if "link" in body["spec"] else self._record.units.get(body["metadata"]["name"])
+
+    def _anything_deleted(self):
+        """A Job that stands alone takes its output, which others may be about to read, with it."""
+        commands = self._record.commands
+        return any(root.kind != "workflow" and "delete" in commands[root] for root in commands)
+
+    def _follow_attempts(self, job, earlier, status, deleted):
+        attempts, uid = self._record.attempts, job["metadata"]["uid"]
+        was, now = (f"{uid}/{each['launches']}" if "attempt" in each else None for each in (earlier, status))
+        if now and now not in attempts:
+            attempts[now] = Attempt(job, status["attempt"]["pod"], self._rig.crashes)
+        if was and (was != now or deleted):
+            attempt, pod = attempts[was], self._rig.cluster.history.get(attempts[was].pod)
+            attempt.open = False
+            attempt.doubtful = attempt.crashes != self._rig.crashes or bool(pod and pod.disturbed)
+            batched = job["spec"].get("link", {}).get("batched")
+            kept = status.get("output") != earlier.get("output") if batched else status.get("returned")
+            for each in attempt.executions:
+                each.stored = bool(kept) and each.outcome == "complete"
+            if kept and not batched and not any(each.stored for each in attempt.executions):
+                self.object([f"lost: {job['metadata']['name']} has succeeded, and its program has not"])

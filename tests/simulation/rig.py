@@ -1,0 +1,215 @@
+"""The world of one simulation: a store, a cluster, and an operator that is restarted when it crashes."""
+
+import asyncio
+import json
+import logging
+import random
+import traceback
+from contextlib import asynccontextmanager, suppress
+from datetime import timedelta
+from types import SimpleNamespace
+from unittest import mock
+
+from backstay.api import kinds, names
+from backstay.local.store import MemoryStore
+from backstay.ports import StoreError
+from backstay.runtime.operator import Operator
+from backstay.runtime.settings import Settings
+from tests.simulation.faults import IN_FLIGHT, Faults, FaultyStore, Wire
+from tests.simulation.pods import Cluster, FaultyLauncher
+from tests.simulation.record import Record
+from tests.simulation.referee import Referee
+from tests.simulation.units import NAMESPACE, manifest_of
+
+
+class ObservedStore(MemoryStore):
+    """Tells of each write at the moment that it is made, which a watch does not."""
+
+    def __init__(self, clock, seed, observer):
+        super().__init__(clock, seed)
+        self._observer = observer
+
+    def has(self, uid):
+        return uid in self._by_uid
+
+    def everything(self, *of):
+        return [body for body in self._by_uid.values() if not of or body["kind"] in of]
+
+    def _commit(self, body, *, deleted=False):
+        before = self._by_uid.get(body["metadata"]["uid"])
+        body = super()._commit(body, deleted=deleted)
+        self._observer(before, body, deleted)
+        return body
+
+
+class _Log(logging.Handler):
+    def __init__(self, rig):
+        super().__init__()
+        self._rig = rig
+
+    def emit(self, entry):
+        self._rig.trace("log", entry.getMessage())
+        self._rig.referee.check_discretion("the operator's log", entry.getMessage())
+        if entry.levelno >= logging.ERROR:
+            self._rig.unexpected(entry.exc_info[1] if entry.exc_info else RuntimeError(entry.getMessage()))
+
+
+class Rig:
+    def __init__(self, seed):
+        self._loop = asyncio.get_running_loop()
+        self.clock, self.random = self._loop.clock, random.Random(f"world {seed}")
+        self.lines = []
+        self.faults = Faults(self.random, self.trace)
+        self.store = ObservedStore(self.clock, seed, self._committed)
+        self.record = Record()
+        self.referee, self.cluster = Referee(self), Cluster(self)
+        self.settings = Settings(pod_retention=timedelta(seconds=self.random.choice((0, 10))))
+        self.crashes = 0
+        self.operator = None
+        self._wire = None
+        self._serving = asyncio.Event()
+        self._tasks, self._operator_tasks = {}, {}
+        self._closed = False
+        self._countdown, self._counted = 0, asyncio.Event()
+
+    def trace(self, source, text):
+        self.lines.append((self._loop.time(), source, text))
+
+    def story(self):
+        return "\n".join(f"{at:9.3f} {source:8} {text}" for at, source, text in self.lines)
+
+    def spawn(self, coroutine):
+        task = self._loop.create_task(coroutine)
+        self._tasks[task] = None
+        task.add_done_callback(self._task_done)
+        return task
+
+    def later(self, seconds, callback, *args):
+        self._loop.call_later(seconds, lambda: self._closed or callback(*args))
+
+    def unexpected(self, error):
+        frame = traceback.extract_tb(error.__traceback__)[-1:]
+        self.trace("error", "".join(traceback.format_exception(error)))
+        self.referee.object([f"exception: {error!r:.200} in {frame[0].name if frame else 'a callback'}"])
+
+    def start(self):
+        wire = self._wire = Wire(self.faults, self.spawn, self.crash)
+        store, launcher = FaultyStore(self.store, wire), FaultyLauncher(self.cluster, wire)
+        self.operator = Operator(store, launcher, self.clock, self.settings)
+        self.trace("operator", "starts")
+        self._operator_tasks = dict.fromkeys(map(self.spawn, (self.operator.run(), self._open_gateway())))
+
+    def kill(self):
+        self.trace("operator", "dies")
+        self.crashes += 1
+        self._wire.cut = True
+        self._serving.clear()
+        for task in self._operator_tasks:
+            task.cancel()
+
+    def crash(self):
+        self.kill()
+        self.later(IN_FLIGHT + self.random.choice((0.1, 2, 15)), self.start)
+
+    async def gateway(self, call):
+        """Make a runner's call, and make it again until an answer arrives."""
+        while True:
+            await asyncio.sleep(self.faults.latency("gateway"))
+            while not self._serving.is_set():
+                await self._serving.wait()
+            task, tasks = self._loop.create_task(self._answer(call)), self._operator_tasks
+            tasks[task] = None
+            try:
+                answer = await task
+            except StoreError:
+                await asyncio.sleep(0.5)
+                continue
+            except asyncio.CancelledError:
+                if asyncio.current_task().cancelling():
+                    raise
+                continue
+            finally:
+                del tasks[task]
+            if not self.faults.strikes("lost gateway reply"):
+                await asyncio.sleep(self.faults.latency("gateway"))
+                return answer
+
+    async def until(self, condition, seconds=600):
+        """Whether it came to hold in that much virtual time. A broken promise ends the wait."""
+        deadline, pause = self._loop.time() + seconds, 0.1
+        while not condition():
+            if self._loop.time() > deadline or self.referee.violations:
+                return False
+            await asyncio.sleep(pause := min(pause * 1.3, 5))
+        return True
+
+    async def after_writes(self, count, seconds):
+        """Return straight after that many more writes, or after that long."""
+        self._countdown = count
+        self._counted.clear()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._counted.wait()
+
+    async def submit(self, root):
+        self.record.learn(root)
+        return await self.store.create(manifest_of(root))
+
+    async def ask(self, body, action, **fields):
+        meta = body["metadata"]
+        request = json.dumps({"id": f"user-{action}-{len(self.lines)}", "action": action, **fields})
+        self.trace("user", f"asks {meta['name']}: {request}")
+        patch = {"metadata": {"annotations": {names.REQUEST: request}}}
+        await self.store.patch(kinds.BY_NAME[body["kind"]], NAMESPACE, meta["name"], patch)
+
+    async def _answer(self, call):
+        return await call(self.operator.dispatch)
+
+    async def _open_gateway(self):
+        await self.operator.ready.wait()
+        self._serving.set()
+
+    def _task_done(self, task):
+        del self._tasks[task]
+        if not task.cancelled() and task.exception():
+            self.unexpected(task.exception())
+
+    def _committed(self, before, body, deleted):
+        meta, status = body["metadata"], body.get("status", {})
+        state = [status.get(name) for name in ("phase", "reason", "message")]
+        state += [
+            "deleting" * ("deletionTimestamp" in meta),
+            "unheld" * bool(status and "finalizers" not in meta),
+        ]
+        change = "gone" if deleted else " ".join(filter(None, state)) if before else "created"
+        self.trace("store", f"{body['kind']} {meta['name']} v{meta['resourceVersion']} {change}")
+        self.referee.committed(before, body, deleted)
+        self._countdown -= 1
+        if not self._countdown:
+            self._counted.set()
+
+    async def close(self):
+        self._closed = self._wire.cut = True
+        while self._tasks:
+            for task in list(self._tasks):
+                task.cancel()
+            await asyncio.wait(list(self._tasks))
+
+
+@asynccontextmanager
+async def running_rig(seed=0):
+    rig, log = Rig(seed), logging.getLogger("backstay")
+    tokens = SimpleNamespace(token_hex=lambda: f"{rig.random.getrandbits(64):x}")
+    asyncio.get_running_loop().set_exception_handler(
+        lambda _, context: rig.unexpected(context.get("exception") or RuntimeError(context["message"]))
+    )
+    with (
+        mock.patch("backstay.runtime.pools.secrets", tokens),
+        mock.patch.object(log, "handlers", [_Log(rig)]),
+        mock.patch.object(log, "propagate", False),
+    ):
+        rig.start()
+        try:
+            yield rig
+        finally:
+            await rig.close()

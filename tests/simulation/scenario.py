@@ -1,0 +1,108 @@
+"""One seed: a storm of faults and commands, a calm in which all must finish, and then deletion."""
+
+import asyncio
+import json
+import random
+
+from tests.simulation import loop, promises
+from tests.simulation.faults import RATES
+from tests.simulation.rig import running_rig
+from tests.simulation.units import manifest_of
+from tests.simulation.users import COMMANDS, User, is_final, phase_of
+from tests.simulation.workloads import Workload
+
+_ROUNDS_OF_CALM = 60
+
+
+def simulate(seed):
+    """Returns the rig, whose referee has the violations."""
+    return loop.run(_play(seed))
+
+
+async def _play(seed):
+    dice = random.Random(seed)
+    workload = Workload(dice)
+    async with running_rig(seed) as rig:
+        rig.referee.limits = workload.limits
+        rig.features = workload.features
+        for body in [*workload.library, *map(manifest_of, workload.roots)]:
+            rig.trace("given", f"{body['kind']} {body['metadata']['name']} {json.dumps(body['spec'])}")
+        for unit in (unit for root in workload.roots for unit in root.walk() if unit.mode):
+            rig.trace("given", f"{unit.mode} child of {unit.parent.name} {json.dumps(unit.spec)}")
+        for body in workload.library:
+            await rig.store.create(body)
+        await rig.operator.ready.wait()
+        user = User(rig, dice)
+        await _storm(rig, user, workload, dice)
+        if not rig.referee.violations:
+            await _calm(rig, user)
+        if not rig.referee.violations:
+            rig.referee.object(promises.nothing_is_forgotten(rig.record, rig.referee.jobs.values()))
+            await _clear(rig, user)
+    return rig
+
+
+async def _storm(rig, user, workload, dice):
+    share = dice.choice((0.15, 0.3, 0.6))
+    rig.faults.rates = {fault: most * dice.random() for fault, most in RATES.items() if dice.random() < share}
+    commands = [command for command in COMMANDS if dice.random() < 0.3]
+    rig.trace("given", f"faults {sorted(rig.faults.rates)}; commands {commands}")
+    for root in workload.roots:
+        await rig.submit(root)
+        await asyncio.sleep(dice.choice((0, 0, 1)))
+    for _ in range(dice.randint(2, 7)):
+        await _some_writes(rig, dice)
+        if commands and dice.random() < 0.7:
+            await user.command(dice.choice(commands))
+    if "retry" in commands:
+        await rig.until(lambda: all(is_final(body) or phase_of(body) == "Held" for body in user.roots()), 60)
+        await user.command("retry")
+        await _some_writes(rig, dice)
+        await user.command(dice.choice(commands))
+    await rig.until(lambda: not _unfinished(rig), 40)
+    rig.faults.rates = {}
+    rig.trace("calm", "faults stop")
+
+
+async def _some_writes(rig, dice):
+    """Commands come mostly while the operator is busy, since that is when they can surprise it."""
+    if dice.random() < 0.3:
+        await asyncio.sleep(dice.uniform(0, 6))
+    else:
+        await rig.after_writes(dice.randint(1, 12), 6)
+        await asyncio.sleep(dice.choice((0, 0.002, 0.01)))
+
+
+def _unfinished(rig):
+    return [body for body in rig.store.everything("Job", "Workflow") if not is_final(body)]
+
+
+async def _calm(rig, user):
+    for _ in range(_ROUNDS_OF_CALM):
+        await user.unblock()
+        if await rig.until(lambda: not _unfinished(rig), 15):
+            # A request may be on its way.
+            await asyncio.sleep(12)
+        if not _unfinished(rig) or rig.referee.violations:
+            return
+    states = [
+        f"{body['metadata']['name']} {phase_of(body)} {body.get('status', {}).get('reason')}"
+        for body in _unfinished(rig)
+    ]
+    rig.referee.object([f"stuck: {'; '.join(states)}"])
+
+
+async def _clear(rig, user):
+    def left():
+        bodies = rig.store.everything("Job", "Workflow", "ConfigMap", "Secret")
+        return [*(f"{body['kind']} {body['metadata']['name']}" for body in bodies), *rig.cluster.pods]
+
+    ran = len(rig.record.executions)
+    for body in rig.store.everything("Job", "Workflow"):
+        if "parent" not in body["spec"].get("link", ()):
+            await user.do("delete", body)
+    if not await rig.until(lambda: not left()) and not rig.referee.violations:
+        rig.referee.object([f"left behind: {', '.join(left())}"])
+    rig.referee.object(
+        f"repeat: deleting a finished run started {each}" for each in rig.record.executions[ran:]
+    )

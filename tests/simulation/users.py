@@ -1,0 +1,104 @@
+"""What people do: commands at any moment, and at the end whatever a waiting run needs of them."""
+
+from contextlib import suppress
+
+from backstay.api import kinds
+from backstay.ports import NotFound
+from tests.simulation.units import NAMESPACE
+
+COMMANDS = (
+    "cancel",
+    "suspend",
+    "retry",
+    "retry",
+    "complete",
+    "fail",
+    "delete",
+    "delete a step",
+    "cancel a step",
+)
+
+
+def phase_of(body):
+    return body.get("status", {}).get("phase")
+
+
+def is_final(body):
+    return "finishedAt" in body.get("status", {})
+
+
+class User:
+    def __init__(self, rig, random):
+        self._rig, self._random, self._record = rig, random, rig.record
+
+    def roots(self):
+        return [body for body in self._rig.store.everything("Job", "Workflow") if "link" not in body["spec"]]
+
+    async def command(self, name):
+        jobs = self._rig.store.everything("Job")
+        candidates = {
+            "suspend": [body for body in self.roots() if body["kind"] == "Workflow"],
+            "complete": [*self._gates(), *self._held()],
+            "fail": self._gates(),
+            "delete a step": [job for job in jobs if "parent" in job["spec"].get("link", ())],
+            "cancel a step": [job for job in jobs if "parent" in job["spec"].get("link", ())],
+        }.get(name, self.roots())
+        if candidates:
+            await self.do(name, self._random.choice(candidates))
+
+    async def do(self, name, body):
+        rig, unit = self._rig, self._unit(body)
+        if unit:
+            self._record.commands[unit.root].add(name)
+        rig.trace("user", f"{name}: {body['metadata']['name']}")
+        rig.faults.struck[name] += 1
+        with suppress(NotFound):
+            if name.startswith("delete"):
+                await rig.store.delete(kinds.BY_NAME[body["kind"]], NAMESPACE, body["metadata"]["name"])
+            elif name.startswith("cancel"):
+                await self._set(body, cancel=True)
+            elif name == "suspend":
+                await self._set(body, suspend=not body["spec"].get("suspend"))
+            elif name == "complete":
+                await self._complete(body, unit)
+            else:
+                if name == "retry" and is_final(body):
+                    await self._set(body, cancel=None)
+                await rig.ask(body, name)
+
+    async def unblock(self):
+        """Resume what is suspended, pass each gate, and decide on each Held run."""
+        for body in self.roots():
+            if body["spec"].get("suspend"):
+                await self.do("suspend", body)
+        for body in self._gates():
+            if body.get("status", {}).get("reason") == "AwaitingExternal":
+                await self.do("complete" if self._may_see(body) else "fail", body)
+        for body in self._held():
+            await self.do(self._random.choice(("cancel", "complete", "retry")), body)
+
+    def _unit(self, body):
+        return self._record.units.get(body["spec"].get("link", {}).get("step") or body["metadata"]["name"])
+
+    def _gates(self):
+        return [
+            job
+            for job in self._rig.store.everything("Job")
+            if job["spec"].get("external") and not is_final(job)
+        ]
+
+    def _held(self):
+        return [body for body in self._rig.store.everything("Workflow") if phase_of(body) == "Held"]
+
+    def _may_see(self, job):
+        return job["spec"].get("output", {}).get("store") != "Secret" and not job["status"].get("tainted")
+
+    async def _complete(self, body, unit):
+        step = body["status"].get("failedStep") if body["kind"] == "Workflow" else None
+        output = {"for": step or (unit and unit.name), "hand": len(self._record.by_hand)}
+        self._record.by_hand.append(output)
+        await self._rig.ask(body, "complete", output=output, **({"step": step} if step else {}))
+
+    async def _set(self, body, **spec):
+        kind, name = kinds.BY_NAME[body["kind"]], body["metadata"]["name"]
+        await self._rig.store.patch(kind, NAMESPACE, name, {"spec": spec})
