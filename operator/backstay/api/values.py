@@ -20,11 +20,25 @@ _MARK = secrets.token_hex(16)
 _MARKED = re.compile(f'"{_MARK}([^"]+)"')
 
 
-@dataclass(frozen=True, slots=True)
 class Number:
-    """A JSON number whose digits a float would change, such as `1.10` or `1e400`."""
+    """A JSON number whose digits a float would change, such as `1.10` or `1e400`.
 
-    text: str
+    Not a dataclass, which pydantic would dump as a mapping.
+    """
+
+    __slots__ = ("text",)
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Number) and other.text == self.text
+
+    def __hash__(self) -> int:
+        return hash(self.text)
+
+    def __repr__(self) -> str:
+        return f"Number({self.text!r})"
 
 
 def _fraction(text: str) -> float | Number:

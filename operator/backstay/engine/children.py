@@ -13,7 +13,7 @@ from backstay.api.ledger import Source
 from backstay.api.link import Link
 from backstay.api.problems import Invalid, Problem, parse, suggest
 from backstay.api.task import Task, WorkerSpec
-from backstay.engine import offspring, tasks
+from backstay.engine import keys, offspring, tasks
 from backstay.engine.facts import Decision
 from backstay.engine.plan import plan
 from backstay_worker import wire
@@ -47,7 +47,7 @@ class _Family:
         inherited = tasks.fields(decision.task, ("queue", "priority"))
         spec = tasks.inherit(own, place, inherited, {} if written.worker else self.manner)
         if decision.discreet:
-            spec = tasks.secret_by_default(spec, own.output)
+            spec = _concealing(tasks.secret_by_default(spec, own.output))
         if not own.handler and not own.external:
             raise Invalid([Problem(path, "there is nothing to run: give a handler, or external=True")])
         data = {
@@ -139,6 +139,16 @@ def _refuse_others(fields: Object, allowed: frozenset[str], path: tasks.Path) ->
         else:
             message = f"unknown field{suggest(name, allowed)}"
         raise Invalid([Problem((*path, name), message)])
+
+
+def _concealing(spec: JobSpec) -> JobSpec:
+    """Its keys may have been made from a Secret output."""
+    if spec.serial_key:
+        spec = spec.model_copy(update={"serial_key": keys.concealed(spec.serial_key)})
+    if spec.unique and spec.unique.key:
+        unique = spec.unique.model_copy(update={"key": keys.concealed(spec.unique.key)})
+        spec = spec.model_copy(update={"unique": unique})
+    return spec
 
 
 def _as_step(fields: Object) -> Object:

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from backstay.api import limits, values
+from backstay.api.base import Object
 from backstay.api.ledger import Chunk, Entry, Fault, Tally
 from backstay.api.status import Reason
 from backstay.engine import batch, saga
@@ -123,6 +124,12 @@ class Fan:
         return entry
 
 
+def is_resumable(job: Object) -> bool:
+    """Whether a folded Job is kept: a retry must go on with the Workflow under it, not start another."""
+    status = job.get("status", {})
+    return status.get("phase") != "Completed" and ("group" in status or "undo" in job["spec"]["link"])
+
+
 def to_undo(node: Node, chunk: Chunk) -> list[int]:
     """The places in the chunk of the items that have something to undo."""
     return [
@@ -132,7 +139,7 @@ def to_undo(node: Node, chunk: Chunk) -> list[int]:
     ]
 
 
-def chunk_of(ended: Entry, indexes: list[int], output: str, *, batched: bool) -> Chunk:
+def chunk_of(ended: Entry, indexes: list[int], output: str, *, batched: bool, halted: bool) -> Chunk:
     """What became of the items of a Job that has ended. `output` is the text of the Job's own."""
     if batched:
         chunk = batch.read_chunk(output) or batch.untouched(indexes)
@@ -141,13 +148,14 @@ def chunk_of(ended: Entry, indexes: list[int], output: str, *, batched: bool) ->
     else:
         fault = Fault(attempts=ended.attempts, ran=ended.ran)
         chunk = Chunk(indexes=indexes, outputs=[values.loads(output)], faults={indexes[0]: fault})
+    failed = ended.phase == "Discarded" or not halted
     for fault in chunk.faults.values():
         # An attempt that was lost whole may have got to any item that was still to do.
         if ended.uncertain:
             fault.ran = fault.uncertain = True
-        if fault.state == "Pending" and (ended.phase == "Discarded" or not batched):
+        if fault.state == "Pending" and (failed or not batched):
             fault.reason, fault.message = ended.reason, values.clip(ended.message or "", _MESSAGE)
-            fault.state = "Failed" if ended.phase == "Discarded" else "Pending"
+            fault.state = "Failed" if failed else "Pending"
     chunk.undoable = ended.undoable
     return chunk
 

@@ -9,7 +9,7 @@ from backstay.engine import attempt, graph, offspring, outcomes, pools, tasks
 from backstay.engine.actions import Directive
 from backstay.engine.admission import Grant, Ticket
 from backstay.engine.facts import Decision, Lookup
-from backstay.engine.keys import serial_digest
+from backstay.engine.keys import key_digest
 
 DEFAULT_QUEUE = "default"
 _SLOT_REASONS = (Reason.QUEUE_FULL, Reason.RATE_LIMITED, Reason.WAITING_FOR_POOL)
@@ -24,17 +24,14 @@ def accept(decision: Decision) -> None:
     status.due_at = task.run_at or (created + task.delay if task.delay else None)
     if task.unique:
         program = (offspring.worker_name(task, meta) or task.image, task.app, task.handler, task.command)
-        identity = task.unique.key or (*program, values.canonical(decision.data()["args"]))
+        key = task.unique.key
+        identity = key_digest(key) if key else (*program, values.canonical(decision.data()["args"]))
         status.unique_key = names.digest("Job", identity, length=32)
         status.unique_until = created + task.unique.period if task.unique.period else None
         if original := facts.keys.original(meta, status, created):
             status.duplicate_of, status.unique_key, status.unique_until = original, None, None
             decision.finish(JobPhase.CANCELLED, Reason.DUPLICATE, f"it is a duplicate of {original}")
             return
-    if task.serial_key:
-        status.serial_key = serial_digest(task.serial_key)
-        refuse_held_key(status.serial_key, decision.link.held_keys)
-        facts.keys.stand_in_line(meta, status)
 
 
 def refuse_held_key(digest: str, held: list[str] | None) -> None:
@@ -46,7 +43,7 @@ def refuse_held_key(digest: str, held: list[str] | None) -> None:
 
 def pass_all(decision: Decision) -> bool:
     """Whether the Job may start, slots aside. If not, its status says why."""
-    return all(gate(decision) for gate in (_deps_done, _due, _not_suspended, _serial_turn))
+    return all(gate(decision) for gate in (_deps_done, _in_line, _due, _not_suspended, _serial_turn))
 
 
 def dep_status(lookup: Lookup, name: str) -> Object | None:
@@ -68,7 +65,7 @@ def _deps_done(decision: Decision) -> bool:
     deps = {name: dep_status(decision.facts.lookup, name) for name in decision.task.deps or ()}
     waiting = None
     for name, dep in deps.items():
-        phase = dep and dep.get("phase")
+        phase = dep.get("phase") if dep else None
         if dep is None and decision.wake_at(attempt.start_deadline(decision.task, decision.facts.created)):
             decision.finish(JobPhase.CANCELLED, Reason.DEP_FAILED, f"its dep {name} does not exist")
             return False
@@ -102,6 +99,16 @@ def _refuse_cycle(decision: Decision) -> None:
             if dep not in came_from:
                 came_from[dep] = name
                 unvisited.append(dep)
+
+
+def _in_line(decision: Decision) -> bool:
+    """Never shut. It comes after the deps, since one of them may need the same key."""
+    status, key = decision.status, decision.task.serial_key
+    if key and not status.serial_key:
+        refuse_held_key(key_digest(key), decision.link.held_keys)
+        status.serial_key = key_digest(key)
+        decision.facts.keys.stand_in_line(decision.job.metadata, status)
+    return True
 
 
 def _due(decision: Decision) -> bool:
@@ -150,6 +157,8 @@ def admit(decision: Decision) -> None:
         if ending := attempt.refused(decision, trouble, max(trouble.since, due, facts.created)):
             status.attempts += 1
             outcomes.conclude(decision, ending)
+    elif answer == Reason.QUEUE_SUSPENDED:
+        decision.rest(JobPhase.AVAILABLE, answer, f"the queue {queue} is suspended")
     # Waiting costs no writes: one of these reasons is not rewritten when another takes its place.
     elif not (status.phase == JobPhase.AVAILABLE and status.reason in _SLOT_REASONS):
         what = "its pool" if answer == Reason.WAITING_FOR_POOL else f"the queue {queue}"

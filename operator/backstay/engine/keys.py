@@ -13,7 +13,7 @@ _Key = tuple[str, str]
 _CONCEALED = f"{names.GROUP}/digest:"
 
 
-def serial_digest(key: str) -> str:
+def key_digest(key: str) -> str:
     return (
         key.removeprefix(_CONCEALED) if key.startswith(_CONCEALED) else names.digest("serial", key, length=32)
     )
@@ -21,7 +21,7 @@ def serial_digest(key: str) -> str:
 
 def concealed(key: str) -> str:
     """The same serial key, in a form that does not show it."""
-    return _CONCEALED + serial_digest(key)
+    return _CONCEALED + key_digest(key)
 
 
 @dataclass(slots=True)

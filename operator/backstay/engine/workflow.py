@@ -13,7 +13,7 @@ from backstay.api.status import Reason
 from backstay.api.workflow import WorkflowPhase, WorkflowStatus
 from backstay.engine import attempt, bindings, gates, saga
 from backstay.engine.actions import Directive
-from backstay.engine.keys import Keys, serial_digest
+from backstay.engine.keys import Keys, key_digest
 from backstay.engine.plan import Plan
 from backstay.engine.run import Run, passes
 
@@ -76,7 +76,7 @@ def accept(
     def key(name: str, field: str) -> str:
         return bindings.as_key(bindings.render(plan.templates[name], scope, field, secret=head.secret))
 
-    serial = serial_digest(key("key", "serialKey")) if spec.serial_key else None
+    serial = key_digest(key("key", "serialKey")) if spec.serial_key else None
     gates.refuse_held_key(serial or "", head.link.held_keys if head.link else None)
     status.ttl, status.deadline_at = spec.ttl, created + spec.deadline if spec.deadline else None
     if spec.unique and not head.link:
@@ -123,7 +123,10 @@ def activity(run: Run, jobs: Mapping[str, Object]) -> tuple[str | None, str]:
     if telling or (told and len(told) == len(states)):
         name, state = telling or told[0]
         return state["reason"], f"{'undoing ' if run.undoing else ''}{name}: {state.get('message', '')}"
-    return None, f"{'undoing' if run.undoing else 'running'} {_some(list(run.active))}" if states else ""
+    gated = [name for name, state in told if state["reason"] == Reason.AWAITING_EXTERNAL]
+    going = [name for name in run.active if name not in gated[:_NAMED]]
+    doing = f"{'undoing' if run.undoing else 'running'} {_some(going)}" if going else ""
+    return None, doing + (f"; awaiting word from outside on {_some(gated)}" if gated else "")
 
 
 def describe(

@@ -99,7 +99,13 @@ class Active:
             return
         if steps.round_of(job) < run.step(name).round:
             # It went before it could answer the request to try again.
-            if gone and name in run.active and "batch" not in link:
+            if gone and name in self._fans:
+                self._fans[name].lost_replay(job)
+            elif (
+                gone
+                and name in run.active
+                and job["metadata"]["name"] == self.steps.key(node, undo=run.undoing)
+            ):
                 self._unstarted[name] = node
             return
         self.changed = True
@@ -184,8 +190,9 @@ class Active:
         """Returns the step's entry if it has no Job to wait for."""
         run, now = self.run, self.world.clock.now()
         if node.detached is not None:
-            await self.perform(offspring.detached(self.head.metadata, node.detached, node.name))
-            return Entry(phase="Completed", started_at=now, finished_at=now)
+            await self.perform(child := offspring.detached(self.head.metadata, node.detached, node.name))
+            message = f"enqueued as the Job {child.body['metadata']['name']}"
+            return Entry(phase="Completed", reason=Reason.ENQUEUED, message=message, finished_at=now)
         name = self.steps.key(node, undo=run.undoing)
         if job := self.world.cache.get(kinds.JOB, self.head.metadata.namespace, name):
             if steps.round_of(job) < run.step(node.name).round:

@@ -10,7 +10,7 @@ from backstay.api import limits, names, values
 from backstay.api.base import Object
 from backstay.api.ledger import Chunk, Entry, Tally
 from backstay.engine import fanout, saga, steps
-from backstay.engine.actions import Spawn
+from backstay.engine.actions import Action, Spawn
 from backstay.engine.bindings import Bound, Unbindable
 from backstay.engine.fanout import Fan
 from backstay.engine.plan import Node
@@ -69,6 +69,8 @@ class FanOut:
         self._news: dict[int, bool] = {}
         """Batches whose Job has changed, and whether it is gone."""
         self._unstarted: set[int] = set()
+        self._resumable: dict[int, str] = {}
+        """The UIDs of the Jobs that earlier rounds left to be replayed."""
 
     def observe(self, job: Object, *, gone: bool) -> None:
         number = job["spec"]["link"]["batch"]
@@ -77,6 +79,12 @@ class FanOut:
         self._jobs[number], self._news[number] = job, gone
         self._unstarted.discard(number)
         self._active.awaited.add(uid_of(job))
+
+    def lost_replay(self, job: Object) -> None:
+        """An earlier round's Job is gone, perhaps before it could answer the request to try again."""
+        number = job["spec"]["link"]["batch"]
+        if self._resumable.get(number) == uid_of(job) and self._fan and number in self._fan.running:
+            self._unstarted.add(number)
 
     def abandon(self, failure: Entry) -> Entry:
         """The fan-out's own state is lost, so it is not known what has run."""
@@ -149,6 +157,11 @@ class FanOut:
         fan = Fan(node, tally, record.round, batches, undo=self._undo)
         async for chunk in self._pages.scan(tally.pages):
             fan.count(chunk)
+        key = active.steps.key(node, undo=self._undo)
+        for job in active.world.cache.children(active.head.metadata.uid) if record.round else ():
+            link = job["spec"]["link"]
+            if link.get("key") == f"{key}-{link.get('batch')}" and fanout.is_resumable(job):
+                self._resumable[link["batch"]] = uid_of(job)
         tally.pages, self._fan = self._pages.count, fan
         return fan
 
@@ -176,7 +189,9 @@ class FanOut:
     async def _finish(self, fan: Fan, number: int, entry: Entry, output: str, job: Object | None) -> None:
         node, before = self._node, await self._pages.chunk(number)
         indexes = await self._indexes(number)
-        chunk = fanout.chunk_of(entry, indexes, output, batched=node.batch_size > 1)
+        chunk = fanout.chunk_of(
+            entry, indexes, output, batched=node.batch_size > 1, halted=self._active.run.halted
+        )
         needed_by_undo = node.undo is not None and not self._undo
         if chunk.faults or needed_by_undo:
             fanout.keep_items(chunk, await self._items_of(number, indexes, job), all_of_them=needed_by_undo)
@@ -230,7 +245,11 @@ class FanOut:
         items = await self._items.read(first, indexes[-1] + 1)
         return [items[index - first] for index in indexes]
 
-    async def _prepare(self, fan: Fan, number: int) -> tuple[int, Spawn] | None:
+    async def _prepare(self, fan: Fan, number: int) -> tuple[int, Action] | None:
+        earlier = self._active.world.cache.by_uid(self._resumable.get(number))
+        if earlier and "deletionTimestamp" not in earlier["metadata"]:
+            return number, self._active.steps.replay(self._node, earlier)
+        self._resumable.pop(number, None)
         try:
             spawn = await self._spawn(number)
             if len(spawn.data) > limits.INPUT:
@@ -242,9 +261,9 @@ class FanOut:
             return None
         return number, spawn
 
-    async def _start(self, fan: Fan, number: int, spawn: Spawn) -> None:
+    async def _start(self, fan: Fan, number: int, action: Action) -> None:
         try:
-            await self._active.perform(spawn)
+            await self._active.perform(action)
         except Refused as error:
             await self._fail(fan, number, error)
         self._unstarted.discard(number)

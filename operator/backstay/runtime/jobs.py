@@ -7,6 +7,7 @@ from backstay.api.base import Metadata, Object
 from backstay.api.job import FINAL_JOB_PHASES, Job, JobPhase, JobSpec, JobStatus
 from backstay.api.problems import Invalid, parse
 from backstay.api.status import Reason
+from backstay.engine import fanout
 from backstay.engine import job as engine
 from backstay.engine.admission import Grant
 from backstay.engine.facts import Decision, Facts, Unread
@@ -204,7 +205,7 @@ class Jobs:
     async def _let_go(self, body: Object, status: JobStatus) -> None:
         """Once its result is recorded, a Job may be deleted; and one of a fan-out is."""
         world, meta = self._world, body["metadata"]
-        folded = "batch" in body["spec"].get("link", {})
+        folded = "batch" in body["spec"].get("link", {}) and not fanout.is_resumable(body)
         if not (folded or names.RESULT_FINALIZER in meta.get("finalizers", ())) or self._runs.awaits(body):
             return
         yield_to_urgent_work()

@@ -16,6 +16,8 @@ from backstay.runtime.workqueue import yield_to_urgent_work
 from backstay.runtime.world import World
 
 _BUCKETS = 20
+# Suspending a long queue must not cost a write for every Job, so only its head is given the new reason.
+_TOLD = 100
 
 
 def _standing(job: Object | None) -> tuple[Place, str] | None:
@@ -76,8 +78,11 @@ class Queues:
             return
         world.admission(namespace).configure(name, _read(new)[0] if new else QueueSpec())
         world.admit(namespace)
-        for uid in self._available.get((namespace, name), ()):
-            if (world.cache.by_uid(uid) or {})["status"].get("reason") == Reason.QUEUE_SUSPENDED:
+        for number, uid in enumerate(self._available.get((namespace, name), ())):
+            if (
+                number < _TOLD
+                or (world.cache.by_uid(uid) or {})["status"].get("reason") == Reason.QUEUE_SUSPENDED
+            ):
                 world.wake(uid)
 
     def _job_changed(self, old: Object | None, new: Object | None) -> None:

@@ -2,7 +2,7 @@
 
 from backstay.api import kinds
 from backstay.api.base import Metadata, Object
-from backstay.api.job import JobStatus
+from backstay.api.job import JobPhase, JobStatus
 from backstay.api.status import Reason
 from backstay.api.workflow import WorkflowStatus
 from backstay.runtime.cache import parent_of, uid_of
@@ -12,6 +12,13 @@ from backstay.runtime.world import World
 
 def is_finished(body: Object | None) -> bool:
     return body is None or "finishedAt" in body.get("status", {})
+
+
+def _needs(job: Object | None) -> set[str]:
+    """The deps whose outputs the Job may yet read. A dead one may be replayed."""
+    if job is None or (is_finished(job) and job["status"].get("phase") != JobPhase.DISCARDED):
+        return set()
+    return set(job["spec"].get("deps") or ())
 
 
 class Relations:
@@ -26,7 +33,7 @@ class Relations:
             world.cache.listen(kind, self._library_changed)
 
     def is_depended_on(self, job: Object) -> bool:
-        """Whether an unfinished Job needs its output, by its own name or by that of a duplicate."""
+        """Whether another Job needs its output, by its own name or by that of a duplicate."""
         return bool(self._waiting_for(job))
 
     def _waiting_for(self, job: Object) -> set[str]:
@@ -68,9 +75,7 @@ class Relations:
     def _deps_changed(self, old: Object | None, new: Object | None) -> None:
         body = new or old or {}
         namespace, uid = body["metadata"]["namespace"], uid_of(body)
-        before, after = (
-            set() if is_finished(each) else set((each or {})["spec"].get("deps") or ()) for each in (old, new)
-        )
+        before, after = (_needs(each) for each in (old, new))
         for name in before - after:
             self._dependants[namespace, name].discard(uid)
             if not self._dependants[namespace, name]:

@@ -14,7 +14,6 @@ _SHOWN = 10
 _FINAL = {*FINAL_JOB_PHASES, *FINAL_WORKFLOW_PHASES}
 _AWAITING = {Reason.AWAITING_EXTERNAL, Reason.AWAITING_CHILDREN, Reason.RESCUING}
 _UNTIMED = {
-    Reason.QUEUE_FULL,
     Reason.QUEUE_SUSPENDED,
     Reason.SERIAL_KEY_HELD,
     Reason.SUSPENDED,
@@ -47,6 +46,11 @@ async def needs_time(store: Store) -> bool:
             for dep in job["spec"]["deps"]:
                 if not await store.get(kinds.JOB, job["metadata"]["namespace"], dep):
                     return True
+        elif reason == Reason.QUEUE_FULL:
+            # The reason is not rewritten when it is the rate limit that has come to hold the Job back.
+            queue = await store.get(kinds.QUEUE, job["metadata"]["namespace"], job["status"]["queue"])
+            if queue and "rateLimit" in queue["spec"] and not queue["spec"].get("suspend"):
+                return True
         elif reason not in _UNTIMED:
             return True
     return any("deadlineAt" in run.get("status", {}) for run in await unfinished(store, kinds.WORKFLOW))
