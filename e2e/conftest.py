@@ -1,21 +1,28 @@
 """Fixtures for tests on the cluster that `make cluster-up` starts."""
 
 import os
-import re
-import secrets
 import sys
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
 import urllib3
 
+from backstay import Client
 from e2e.cluster.host import KUBECONFIG
 from e2e.harness import diagnosis
-from e2e.harness.api import Api, ApiError, path
+from e2e.harness.api import Api, ApiError
+from e2e.harness.namespaces import RESTRICTED, Namespaces
 from e2e.harness.operator import Operator
 from e2e.harness.programs import Program
+from e2e.harness.recorder import Recorder, start_recorder
+from e2e.harness.stage import Stage
 
 NAMESPACES = pytest.StashKey[list]()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--sagas", type=int, default=12, help="How many sagas the chaos test runs.")
 
 
 def pytest_configure(config):
@@ -29,7 +36,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if not item.path.is_relative_to(Path(__file__).parent):
             continue
-        if {"operator", "restart_apiserver"} & set(item.fixturenames):
+        if {"operator", "module_operator", "restart_apiserver"} & set(item.fixturenames):
             item.add_marker("disruptive")
         if not item.get_closest_marker("timeout"):
             item.add_marker(pytest.mark.timeout(300))
@@ -39,10 +46,9 @@ def pytest_collection_modifyitems(items):
 def pytest_runtest_makereport(item, call):
     report = yield
     if report.failed and call.when == "call":
+        namespaces = [name for node in item.listchain() for name in node.stash.get(NAMESPACES, [])]
         try:
-            for title, text in diagnosis.sections(
-                item.funcargs["api"], item.stash.get(NAMESPACES, []), call.start
-            ):
+            for title, text in diagnosis.sections(item.funcargs["api"], namespaces, call.start):
                 if text:
                     report.sections.append((title, text))
         except (ApiError, urllib3.exceptions.HTTPError) as error:
@@ -64,21 +70,9 @@ def api():
 @pytest.fixture
 def make_namespace(api, request):
     """Makes namespaces, with the labels given, that are deleted after the test."""
-    made = request.node.stash[NAMESPACES] = []
-    stem = re.sub("[^a-z0-9]+", "-", request.node.originalname.lower().removeprefix("test_"))[:30].strip("-")
-
-    def make(labels=None):
-        name = f"{stem}-{secrets.token_hex(3)}"
-        api.create(path("namespaces"), {"metadata": {"name": name, "labels": labels}})
-        made.append(name)
-        api.wait_for(path("serviceaccounts", name, "default"))
-        return name
-
-    yield make
-    for name in made:
-        namespace = api.find(path("namespaces", name=name))
-        if namespace and "deletionTimestamp" not in namespace["metadata"]:
-            api.delete(path("namespaces", name=name))
+    with Namespaces(api, request.node.originalname) as namespaces:
+        request.node.stash[NAMESPACES] = namespaces.made
+        yield namespaces.make
 
 
 @pytest.fixture
@@ -88,7 +82,40 @@ def namespace(make_namespace):
 
 @pytest.fixture
 def restricted_namespace(make_namespace):
-    return make_namespace({"pod-security.kubernetes.io/enforce": "restricted"})
+    return make_namespace(RESTRICTED)
+
+
+@pytest.fixture(scope="session")
+def open_stage(api):
+    """Gives a context manager for a Stage in a namespace. The recorder lives apart, so it outlasts that."""
+    with Namespaces(api, "recorder") as namespaces:
+        pod = start_recorder(api, namespaces.make())
+
+        @contextmanager
+        def open_stage(namespace):
+            with Client(namespace=namespace) as client:
+                yield Stage(api, client, Recorder(api, pod, namespace))
+
+        yield open_stage
+
+
+@pytest.fixture
+def make_stage(open_stage, make_namespace):
+    with ExitStack() as stack:
+        yield lambda labels=None: stack.enter_context(open_stage(make_namespace(labels)))
+
+
+@pytest.fixture
+def stage(make_stage):
+    return make_stage()
+
+
+@pytest.fixture(scope="module")
+def module_stage(api, open_stage, request):
+    """One Stage, and so one warm pool, for a module whose tests each use names of their own."""
+    with Namespaces(api, request.path.stem) as namespaces, open_stage(namespaces.make()) as stage:
+        request.node.stash[NAMESPACES] = namespaces.made
+        yield stage
 
 
 @pytest.fixture(scope="session")
@@ -110,13 +137,22 @@ def operator_view(api):
 @pytest.fixture
 def operator(api):
     """The operator, leading before the test and restored after it. Marks the test disruptive."""
-    operator = Operator(api)
+    yield from _restored(Operator(api))
+
+
+@pytest.fixture(scope="module")
+def module_operator(api):
+    """As `operator`, for a module whose tests share their disturbances."""
+    yield from _restored(Operator(api))
+
+
+def _restored(operator):
     operator.wait_for_leader()
     yield operator
     operator.start()
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def restart_apiserver():
     """Call it to kill the API server; it returns once that serves again. Marks the test disruptive."""
     return Program(sys.executable, "-m", "e2e.cluster", "restart-apiserver")

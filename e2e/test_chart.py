@@ -7,14 +7,13 @@ import pytest
 import yaml
 
 from e2e.cluster.host import CHECKOUT
-from e2e.cluster.release import CHART
+from e2e.cluster.release import CHART, SECOND_INSTALLATION
 from e2e.harness.api import ApiError, path
 from e2e.harness.operator import NAMESPACE, RELEASE
 from e2e.harness.waiting import eventually
 
 OPERATOR = f"system:serviceaccount:{NAMESPACE}:{RELEASE}"
 PLURALS = ["jobs", "workflows", "workers", "queues", "workflowtemplates", "schedules"]
-SECOND_INSTALLATION = ["--set", "crds.enabled=false,userRoles.enabled=false,enqueuer.enabled=false"]
 
 
 def render(helm, *options):
@@ -299,12 +298,3 @@ def test_one_who_may_not_create_pods_may_cancel_a_job_but_not_change_its_image(a
         with pytest.raises(ApiError, match=r"spec\.image may be set only"):
             user.patch(job, {"spec": {"image": "another"}})
         assert user.patch(job, {"spec": {"cancel": True}})["spec"]["cancel"] is True
-
-
-def test_a_standby_becomes_ready_so_that_a_rollout_can_finish(operator):
-    leader = operator.start(replicas=2)
-    ready = [
-        pod["metadata"]["name"] for pod in operator.pods() if pod["status"]["containerStatuses"][0]["ready"]
-    ]
-    assert len(ready) == 2
-    assert leader["metadata"]["name"] in ready

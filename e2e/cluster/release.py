@@ -6,6 +6,7 @@ from e2e.harness.api import path
 from e2e.harness.operator import NAMESPACE, RELEASE, REPLICAS
 
 CHART = "charts/backstay"
+SECOND_INSTALLATION = ["--set", "crds.enabled=false,userRoles.enabled=false,enqueuer.enabled=false"]
 
 
 def create_namespace(api):
@@ -13,9 +14,9 @@ def create_namespace(api):
     api.create(path("namespaces"), {"metadata": {"name": NAMESPACE, "labels": labels}})
 
 
-def install(helm, source):
+def install(helm, source, **overrides):
     """Install or upgrade the release, without waiting for its pods."""
-    values = {"replicas": REPLICAS, "image": images.OPERATOR, "workerImage": images.WORKER}
+    values = {"replicas": REPLICAS, "image": images.OPERATOR, "workerImage": images.WORKER} | overrides
     # Helm 4 would refuse to reset a replica count that an interrupted test left behind.
     force = [] if run(helm, "version", "--short").startswith("v3") else ["--force-conflicts"]
     target = ["--kubeconfig", KUBECONFIG, "--namespace", NAMESPACE]

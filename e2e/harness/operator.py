@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from e2e.cluster.provider import current_provider
 from e2e.harness.api import ApiError, path
-from e2e.harness.waiting import eventually
+from e2e.harness.waiting import PATIENCE, eventually
 
 RELEASE = "backstay"
 NAMESPACE = "backstay-system"
@@ -56,7 +56,7 @@ class Operator:
     def kill(self, wait=True):
         """Crash the leader: SIGKILL, with no chance to release the Lease. Its pod is then replaced."""
         leader = self.wait_for_leader()
-        self._signal(leader, "KILL")
+        send_signal(leader, "KILL")
         self._api.delete(f"{PODS}/{_name(leader)}", gracePeriodSeconds=1)
         return self.wait_for_leader() if wait else None
 
@@ -69,11 +69,29 @@ class Operator:
     def paused(self):
         """Freeze the leader's process for the length of the block. Yields its pod."""
         leader = self.wait_for_leader()
-        self._signal(leader, "STOP")
+        send_signal(leader, "STOP")
         try:
             yield leader
         finally:
-            self._signal(leader, "CONT")
+            send_signal(leader, "CONT")
+
+    @contextmanager
+    def down(self):
+        """Freeze the leader for the length of the block, then kill it, so it never learns what happened.
+
+        Its container restarts in the same pod, which may take its own Lease back without waiting.
+        """
+        leader = self.wait_for_leader()
+        send_signal(leader, "STOP")
+        try:
+            yield
+        finally:
+            send_signal(leader, "KILL")
+        self.wait_for_restart(leader)
+        self.wait_for_leader()
+
+    def wait_for_restart(self, pod):
+        self._api.wait_for(f"{PODS}/{_name(pod)}", lambda now: _restarts(now) > _restarts(pod), PATIENCE)
 
     def stop(self):
         """Scale to zero, and wait until no pod is left."""
@@ -116,13 +134,19 @@ class Operator:
     def _scale(self, replicas):
         self._api.patch(f"{DEPLOYMENT}/scale", {"spec": {"replicas": replicas}})
 
-    def _signal(self, pod, signal):
-        container = pod["status"]["containerStatuses"][0]["containerID"].removeprefix("containerd://")
-        current_provider().signal_container(container, signal)
+
+def send_signal(pod, signal):
+    """Signal the pod's first container from outside, as its node's kernel would."""
+    container = pod["status"]["containerStatuses"][0]["containerID"].removeprefix("containerd://")
+    current_provider().signal_container(container, signal)
 
 
 def _name(pod):
     return pod["metadata"]["name"]
+
+
+def _restarts(pod):
+    return pod["status"]["containerStatuses"][0]["restartCount"]
 
 
 def _revision(pod):

@@ -2,6 +2,9 @@
 
 import time
 
+PATIENCE = 120
+"""Seconds to wait for anything that needs a pod, on a machine that is busy."""
+
 
 def eventually(probe, what, timeout=60, interval=0.2):
     """Call `probe` until it returns something true, and return that."""

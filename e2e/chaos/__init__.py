@@ -1,0 +1,1 @@
+"""Random sagas, and the judgement of what they did under faults."""

@@ -1,0 +1,118 @@
+"""Mixed sagas keep every promise while workers, the operator and the API server are killed.
+
+For a long run: `pytest e2e/test_chaos.py --sagas 200 -s`.
+"""
+
+import itertools
+from collections import Counter
+from contextlib import suppress
+
+import pytest
+
+from e2e.chaos.sagas import RETRY, SUB_FLOW, saga
+from e2e.chaos.verdict import breaches
+from e2e.cluster.host import ClusterError
+from e2e.harness.api import ApiError
+from e2e.harness.operator import send_signal
+from e2e.harness.stage import ending
+from e2e.harness.waiting import PATIENCE, eventually
+
+WAVE = 25
+ENDINGS = {
+    "complete": ("Completed", None),
+    "fail": ("Compensated", "StepFailed"),
+    "cancel": ("Compensated", "Cancelled"),
+}
+
+
+def kill_workers(stage):
+    """Crash every pod of the pool, and evict the others."""
+    for pod in stage.list("pods", fieldSelector="status.phase=Running"):
+        with suppress(ClusterError, ApiError):  # It may have ended since it was listed.
+            if "backstay.dev/pool" in pod["metadata"]["labels"]:
+                send_signal(pod, "KILL")
+            else:
+                stage.evict(pod["metadata"]["name"])
+
+
+def begun(stage):
+    return set(stage.recorder.begun())
+
+
+def stop_those_that_wait(stage, waiting):
+    """Cancel or delete each of these sagas that has reached its last step. True once none is left."""
+    reached = begun(stage)
+    for each in [each for each in waiting if f"{each.name}/last" in reached]:
+        (stage.cancel if each.fate == "cancel" else stage.api.delete)(stage.path("workflows", each.name))
+        waiting.remove(each)
+    return not waiting
+
+
+def run_in_waves(stage, count, faults):
+    """Each fault strikes just after a wave is let go, while earlier waves are being stopped and undone."""
+    sagas, waiting = [], []
+    waves = max(len(faults), count // WAVE)
+    for wave, fault in zip(range(waves), itertools.cycle(faults)):
+        latch = f"wave-{wave}"
+        batch = [saga(number, latch) for number in range(count * wave // waves, count * (wave + 1) // waves)]
+        for each in batch:
+            stage.run(each.name, *each.steps, retry=RETRY)
+        sagas += batch
+        waiting += [each for each in batch if each.fate in ("cancel", "delete")]
+        firsts = {f"{each.name}/a" for each in batch}
+
+        def at_the_latch(firsts=firsts):
+            stop_those_that_wait(stage, waiting)
+            return firsts <= begun(stage)
+
+        eventually(at_the_latch, f"{latch} to begin", 2 * PATIENCE, interval=0.5)
+        stage.recorder.open(latch)
+        fault()
+    eventually(lambda: stop_those_that_wait(stage, waiting), "the last steps", 2 * PATIENCE, interval=0.5)
+    return sagas
+
+
+def judge(stage, each):
+    run, outputs = stage.path("workflows", each.name), {}
+    if each.fate == "delete":
+        stage.api.wait_until_gone(run, PATIENCE)
+    else:
+        if (ended := ending(stage.finished(run))) != ENDINGS[each.fate]:
+            return [f"it ended {ended}"]
+        completed = each.steps if each.fate == "complete" else each.steps[:-1]
+        outputs = {
+            step["name"]: stage.client.output(f"workflow/{each.name}", step["name"]) for step in completed
+        }
+    return [*breaches(each, stage.recorder.notes(f"{each.name}/"), outputs)]
+
+
+@pytest.mark.timeout(1800)
+def test_sagas_keep_every_promise_and_leave_nothing_behind(stage, operator, restart_apiserver, pytestconfig):
+    def kill_operator():
+        leader = operator.wait_for_leader()
+        send_signal(leader, "KILL")
+        operator.wait_for_restart(leader)
+
+    count = pytestconfig.getoption("sagas")
+    stage.api.patch(stage.path("workers", "pool"), {"spec": {"pool": {"max": 3, "idle": "10s"}}})
+    stage.create("WorkflowTemplate", "sub-flow", **SUB_FLOW)
+
+    sagas = run_in_waves(stage, count, [restart_apiserver, lambda: kill_workers(stage), kill_operator])
+
+    assert {each.name: found for each in sagas if (found := judge(stage, each))} == {}
+    runs = Counter(stage.recorder.begun())
+    print(
+        f"\n{count} sagas, {len(runs)} steps, items and undos, {runs.total() - len(runs)} repeated attempts"
+    )
+    for plural in ("workflows", "jobs"):
+        stage.api.wait_for_list(
+            stage.path(plural),
+            lambda found: not any(one["metadata"].get("finalizers") for one in found),
+            PATIENCE,
+        )
+    for each in sagas:
+        if each.fate != "delete":
+            stage.api.delete(stage.path("workflows", each.name))
+    for plural in ("workflows", "jobs", "pods", "secrets"):
+        stage.until_none(plural)
+    stage.until_none("configmaps", fieldSelector="metadata.name!=kube-root-ca.crt")
