@@ -1,3 +1,4 @@
+import random
 from datetime import timedelta
 
 import pytest
@@ -218,3 +219,82 @@ def test_suspending_a_run_holds_its_children_back(stage, backstay):
     backstay.resume(run)
     backstay.drain()
     assert stage.order == ["parent", "a"]
+
+
+def test_the_children_of_a_tolerated_step_are_undone_by_a_later_failure(stage):
+    stage.script("parent", registers(UNDONE["a"], "b"))
+    stage.script("b", Discard())
+    stage.script("e", Discard())
+    assert stage.run(step("parent", allowFailure=True), step("e", "parent")).phase == "Compensated"
+    assert stage.order == ["parent", "a", "b", "e", "undo-a"]
+
+
+def test_a_parent_whose_child_fails_is_rescued_once_its_children_are_undone(stage):
+    stage.script("parent", registers(UNDONE["a"], "b"))
+    stage.script("b", Discard())
+    assert stage.enqueue("parent", rescue="rescue").result() == "RESCUE"
+    assert stage.order == ["parent", "a", "b", "undo-a", "rescue"]
+
+
+def test_a_parent_whose_child_fails_is_undone_with_the_output_that_it_reported(stage):
+    stage.script("parent", registers("b"))
+    stage.script("b", Discard())
+    stage.run(step("parent", undo={"includeFailed": False}))
+    assert stage.jobs("undo-parent")[0].forward.output == "PARENT"
+
+
+def test_a_replay_of_a_parent_whose_children_were_not_undone_resumes_their_undo(stage):
+    stage.script("parent", registers(UNDONE["a"], "b"))
+    stage.script("b", Discard(), "B")
+    stage.script("undo-a", Discard(), None)
+    parent = stage.enqueue("parent")
+    for _ in range(2):
+        assert parent.wait().phase == "Discarded"
+        parent.retry()
+    assert parent.result() == "PARENT"
+    assert stage.order == ["parent", "a", "b", "undo-a", "undo-a", "a", "b"]
+
+
+def test_an_undo_waits_for_its_own_children_even_in_a_cancelled_run(stage, backstay):
+    stage.script("undo-b", registers(("c", {"at": 60})))
+    run = stage.submit(step("a", undo=True), step("b", undo=True), gate("approve"), sequential=True)
+    backstay.drain()
+    run.cancel()
+    assert (run.wait().phase, stage.order) == ("Compensated", ["a", "b", "undo-b", "c", "undo-a"])
+
+
+def test_a_detached_child_behind_a_blocking_one_is_made_once_across_a_retry(stage, backstay):
+    stage.script("parent", registers("a", ("c", {"mode": "fire_and_forget"}), "b"))
+    stage.script("b", Discard(), "B")
+    parent = stage.enqueue("parent")
+    parent.wait()
+    parent.retry()
+    parent.wait()
+    backstay.drain()
+    assert stage.order.count("c") == 1
+
+
+def test_a_detached_child_outlives_the_run_that_made_it_however_large_its_args(stage, backstay):
+    args = {"text": random.Random(0).randbytes(100_000).hex()}
+    stage.script("parent", registers(("a", {"mode": "fire_and_forget", "at": 60, "args": args})))
+    run = stage.submit(step("parent"))
+    run.wait()
+    run.delete()
+    backstay.advance("2m")
+    assert stage.jobs("a")[0].args == args
+
+
+def test_two_children_with_one_name_are_refused(stage):
+    stage.script("parent", registers(("a", {"name": "twin"}), ("b", {"name": "twin"})))
+    report = stage.enqueue("parent").wait()
+    assert ending(report) == ("Discarded", "Invalid")
+    assert "twin" in report.message
+
+
+def test_a_handler_that_registers_without_end_meets_a_limit(stage):
+    def endless(job):
+        while True:
+            job.register("a")
+
+    stage.script("parent", endless)
+    assert (ending(stage.enqueue("parent").wait()), stage.order) == (("Discarded", "Invalid"), ["parent"])

@@ -279,3 +279,103 @@ def test_a_suspended_run_starts_no_more_items(stage, backstay):
     backstay.resume(run)
     backstay.drain()
     assert stage.items("each") == [*range(6)]
+
+
+@batched
+def test_an_item_whose_args_cannot_be_computed_fails_alone(stage, size):
+    stage.script("each", lambda job: job.args["id"])
+    each = {"items": [{"id": 1}, {}, {"id": 3}], "batchSize": size, "maxFailures": 1}
+    assert fan(stage, each, fields={"args": {"id": "${item.id}"}}).result() == [1, None, 3]
+
+
+@batched
+def test_an_item_that_returns_what_cannot_be_stored_fails_alone(stage, size):
+    stage.script("each", lambda job: object() if job.args["item"] == 1 else "fine")
+    assert fan(stage, {"range": 3, "batchSize": size, "maxFailures": 1}).result() == ["fine", None, "fine"]
+
+
+@batched
+def test_an_item_can_enqueue_or_is_told_why_not(stage, backstay, size):
+    stage.script("each", lambda job: job.enqueue("a", job.args))
+    report = fan(stage, {"range": 3, "batchSize": size}).wait()
+    backstay.drain()
+    assert sorted(stage.items("a")) == [0, 1, 2] or "batchSize" in report.message
+
+
+@batched
+def test_a_tolerated_or_skipped_fan_out_gives_null(stage, size):
+    stage.script("each", doubles(_1=[Discard()]))
+    each = {"range": 3, "batchSize": size}
+    assert fan(stage, each, fields={"allowFailure": True}).result() is None
+    assert fan(stage, each, fields={"when": "${false}"}).result() is None
+
+
+def test_many_pages_of_results_are_retried_and_undone(stage):
+    stage.script("each", doubles(_3=[Discard()], _209=[Discard(), Discard()]))
+    run = fan(stage, {"range": 210, "batchSize": 2}, gate("approve", "each"), undo=True, onFailure="Hold")
+    for _ in range(3):
+        stage.backstay.drain()
+        run.retry()
+    stage.backstay.drain()
+    run.cancel()
+    assert run.wait().steps["each"].output == [*range(0, 420, 2)]
+    assert sorted((job.args["item"], job.forward.output) for job in stage.jobs("undo-each")) == [
+        (item, item * 2) for item in range(210)
+    ]
+
+
+@batched
+def test_a_cancel_straight_after_a_retry_still_undoes_every_item_that_ran(stage, backstay, size):
+    stage.script("each", doubles(_1=[Discard()]))
+    run = fan(stage, {"range": 3, "batchSize": size}, undo=True, onFailure="Hold")
+    backstay.drain()
+    run.retry()
+    run.cancel()
+    assert (run.wait().phase, sorted(stage.items("undo-each"))) == ("Compensated", [0, 1, 2])
+
+
+@batched
+def test_items_that_outlast_a_hold_are_not_lost_to_the_retry(stage, backstay, size):
+    stage.script("each", doubles(_0=[Discard()], _3=[Retry(after=60)]))
+    run = fan(stage, {"range": 6, "batchSize": size}, onFailure="Hold")
+    backstay.advance("2m")
+    run.retry()
+    assert run.result() == [*range(0, 12, 2)]
+
+
+def test_each_item_can_be_a_gate(stage, backstay):
+    run = stage.submit(gate("each", forEach={"range": 2}), result="${steps.each.output}")
+    for row in backstay.list("Job", steps=True):
+        backstay.complete(row.name, "yes")
+    assert run.result() == ["yes", "yes"]
+
+
+@batched
+def test_a_fan_out_that_stores_nothing_gives_nulls(stage, size):
+    assert fan(stage, {"range": 2, "batchSize": size}, output={"store": "None"}).result() == [None, None]
+
+
+@batched
+def test_a_fan_out_in_finally_runs_after_a_cancel(stage, size):
+    run = stage.submit(gate("approve"), last=[step("each", forEach={"range": 4, "batchSize": size})])
+    run.cancel()
+    assert (run.wait().phase, sorted(stage.items("each"))) == ("Cancelled", [0, 1, 2, 3])
+
+
+def test_a_failed_undo_inside_a_fanned_out_subflow_is_resumed(stage):
+    stage.template("inner", step("a", args={"item": "${args.item}"}, undo=True))
+    stage.script("b", Discard())
+    stage.script("undo-a", doubles(_1=[Discard(), Discard()]))
+    run = stage.submit(call("subs", "inner", forEach={"range": 2}), step("b", "subs"))
+    for _ in range(2):
+        assert run.wait().phase == "CompensationFailed"
+        run.retry()
+    assert (run.wait().phase, sorted(stage.items("undo-a"))) == ("Compensated", [0, 1, 1, 1])
+
+
+def test_a_map_is_retried_and_undone(stage, backstay):
+    stage.script("each", doubles(_b=[Discard()]))
+    run = backstay.map("w", "each", ["a", "b", "c"], batch_size=2, compensate="undo-each")
+    assert (run.wait().phase, sorted(stage.items("undo-each"))) == ("Compensated", ["a", "b", "c"])
+    run.retry()
+    assert backstay.result(run.name) == ["aa", "bb", "cc"]

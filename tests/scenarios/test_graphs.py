@@ -1,8 +1,11 @@
 """Deps, expressions, `when`, `allowFailure`, `parallelism`, `suspend`, and specs that cannot run."""
 
+from contextlib import suppress
+
 import pytest
 
 from backstay.api.problems import Invalid
+from backstay.ports import Refused
 from backstay_worker import Cancel, Discard, Retry
 from tests.scenarios.stage import ending, gate, phases, step
 
@@ -173,3 +176,29 @@ def test_a_run_whose_state_is_deleted_harms_no_other(stage, backstay):
     sound.complete(step="go")
     assert sound.result() == "A"
     assert damaged.wait().phase != "Completed"
+
+
+def test_long_and_nearly_equal_names_stay_apart(stage):
+    names = ["my-step", "my_step", "My-Step", "s" * 62 + "1", "s" * 62 + "2"]
+    steps = [step("a", undo=True) | {"name": name} for name in names]
+    stage.script("b", Discard())
+    report = stage.run(*steps, step("b", *names, args={"it": "${steps['my-step'].output}"}), name="r" * 63)
+    assert (report.phase, stage.jobs("b")[0].args) == ("Compensated", {"it": "A"})
+    assert len({job.key for job in stage.jobs("a") + stage.jobs("undo-a")}) == 10
+
+
+def test_an_edit_to_a_started_graph_changes_nothing(stage, backstay):
+    run = stage.submit(gate("approve"), step("a", "approve"))
+    with suppress(Refused):
+        stage.patch("Workflow", run.name, {"spec": {"steps": [gate("approve"), step("b", "approve")]}})
+    run.complete(step="approve")
+    assert (run.wait().phase, stage.order) == ("Completed", ["a"])
+
+
+def test_an_accepted_job_waits_for_a_worker_that_is_reinstalled(stage, backstay):
+    job = stage.enqueue("a", delay=60)
+    stage.delete("Worker", "w")
+    backstay.advance("1h")
+    assert ending(job.get()) == ("Scheduled", "WorkerMissing")
+    stage.worker("w")
+    assert job.result() == "A"

@@ -1,5 +1,7 @@
 """`onFailure: Continue` and `Hold`, and the retry of a run in each phase."""
 
+from datetime import timedelta
+
 import pytest
 
 from backstay.client.errors import WrongState
@@ -196,3 +198,58 @@ def test_a_run_with_two_failed_steps_is_held_until_both_are_dealt_with(stage, ba
     run.retry()
     assert run.wait().phase == "Completed"
     assert stage.order == ["a", "b", "b", "c"]
+
+
+def test_a_cancelled_undo_fails_the_compensation_and_is_resumed(stage, backstay):
+    stage.script("a", Discard())
+    run = stage.submit(step("a", undo={"delay": "1h"}))
+    backstay.drain()
+    backstay.cancel(run.get().steps["a"].compensation.job)
+    assert run.wait().phase == "CompensationFailed"
+    run.retry()
+    assert (run.wait().phase, stage.undone) == ("Compensated", ["a"])
+
+
+def test_a_cancel_straight_after_a_retry_still_undoes_the_failed_step(stage, held):
+    held.retry()
+    held.cancel()
+    assert (held.wait().phase, stage.undone) == ("Compensated", ["b", "a"])
+
+
+def test_a_step_completed_by_hand_is_undone_with_that_output(stage, backstay):
+    stage.script("a", Discard())
+    run = stage.submit(step("a", undo=True), gate("approve", "a"), onFailure="Hold")
+    backstay.drain()
+    run.complete("mine")
+    run.cancel()
+    assert ending(run.wait()) == ("Compensated", "Cancelled")
+    assert stage.jobs("undo-a")[0].forward[1:3] == ("mine", None)
+
+
+def test_a_retry_does_not_pull_a_delayed_step_forward(stage):
+    stage.script("a", Discard(), "A")
+    run = stage.submit(step("a"), step("b", delay="1d"))
+    run.wait()
+    run.retry()
+    run.wait()
+    assert stage.seconds("b")[0] >= 86400
+
+
+def test_a_job_that_was_cancelled_before_its_time_still_waits_for_it(stage, backstay):
+    job = stage.enqueue("a", run_at=backstay.now + timedelta(days=1))
+    job.cancel()
+    job.retry()
+    job.wait()
+    assert stage.seconds("a") == [86400]
+
+
+def test_a_retry_waits_until_the_run_can_have_its_key_again(stage, backstay):
+    stage.script("a", Discard(), "A")
+    run = stage.submit(step("a"), serialKey="one")
+    run.wait()
+    holder = backstay.enqueue(None, external=True, serial_key="one")
+    with pytest.raises(WrongState, match="serialKey"):
+        run.retry()
+    holder.complete()
+    run.retry()
+    assert run.wait().phase == "Completed"

@@ -155,3 +155,36 @@ def test_a_person_can_give_it(stage, backstay):
 
 def test_a_step_may_say_that_its_own_output_is_not_secret(stage):
     assert run(stage, step("b", "a", output={"store": "ConfigMap"})).get().steps["b"].output == "B"
+
+
+def test_a_childs_secret_output_is_kept_from_its_siblings_errors(stage):
+    def parent(job):
+        job.register("a", output=SECRET, name="token")
+        job.register("b", retry=ONCE)
+
+    stage.script("parent", parent)
+    stage.script("b", lambda job: int(job.outputs["token"]))
+    assert stage.enqueue("parent").wait().phase == "Discarded"
+
+
+def test_a_subflow_that_is_given_it_does_not_show_it_in_a_failed_expression(stage):
+    stage.template("inner", step("b", args={"n": "${int(args.token)}"}))
+    assert run(stage, call("sub", "inner", "a", args=GIVEN)).get().failed_step == "sub"
+
+
+def test_a_subflow_whose_whole_result_is_to_be_secret(stage):
+    stage.template("inner", step("a"), result="${steps.a.output}", output=SECRET)
+    assert stage.submit(call("sub", "inner"), result="${steps.sub.output}").result() == TOKEN
+
+
+def test_a_step_that_reads_it_and_stores_nothing_still_keeps_its_errors_back(stage):
+    stage.script("b", blurt)
+    b = step("b", "a", args=GIVEN, output={"store": "None"}, retry=ONCE)
+    assert "withheld" in run(stage, b).get().message
+
+
+def test_a_fanned_out_secret_stays_secret_when_gathered(stage):
+    stage.script("b", echo)
+    each = step("a", output=SECRET, forEach={"range": 2, "batchSize": 2})
+    steps = each, step("b", "a", args={"token": "${steps.a.output}"})
+    assert stage.submit(*steps, result="${steps.b.output}").result() == [TOKEN] * 2

@@ -172,3 +172,77 @@ def test_accumulate_passes_through_a_subflow_and_to_each_undo(stage):
     stage.run(*steps, sequential=True, accumulate=True)
     assert stage.jobs("c")[0].args == {"a": 1, "b": 2, "own": 3}
     assert [stage.jobs(name)[0].args for name in ("undo-b", "undo-a")] == [{"a": 1, "own": 3}, {}]
+
+
+def test_a_subflow_that_failed_without_undoing_is_undone_by_its_caller(stage):
+    stage.template("inner", step("b", undo=True), step("c", "b"), onFailure="Continue")
+    stage.script("c", Discard())
+    assert (outer(stage).wait().phase, stage.undone) == ("Compensated", ["b", "a"])
+
+
+def test_a_held_subflow_is_retried_by_its_own_name(stage, backstay):
+    stage.template("inner", step("b"), onFailure="Hold", result="${steps.b.output}")
+    stage.script("b", Discard("stuck"), "B")
+    run = outer(stage)
+    backstay.drain()
+    backstay.retry(run.get().steps["sub"].group)
+    assert run.result() == "B"
+
+
+def test_a_subflow_is_stopped_and_undone_when_a_sibling_fails(stage):
+    stage.template("inner", step("b", undo=True), gate("approve", "b"))
+    stage.script("a", Discard(), "A")
+    run = stage.submit(call("sub", "inner"), step("a", delay="1m"))
+    assert (run.wait().phase, stage.order) == ("Compensated", ["b", "a", "undo-b"])
+
+
+def test_a_stopped_subflow_with_nothing_to_undo_goes_on_at_a_retry(stage):
+    stage.template("inner", step("b"), step("c", "b", delay="1h"))
+    stage.script("a", Discard(), "A")
+    run = stage.submit(call("sub", "inner"), step("a", delay="1m"))
+    assert run.wait().phase == "Failed"
+    run.retry()
+    assert (run.wait().phase, stage.order) == ("Completed", ["b", "a", "a", "c"])
+
+
+def test_a_subflows_timeout_undoes_it_and_its_rescue_stands_in(stage):
+    stage.template("inner", step("b", undo=True), gate("approve", "b"))
+    sub = call("sub", "inner", timeout="1m", rescue={"worker": "w", "handler": "rescue"})
+    assert stage.submit(sub, result="${steps.sub.output}").result() == "RESCUE"
+    assert stage.order == ["b", "undo-b", "rescue"]
+
+
+def test_a_subflow_that_cannot_undo_itself_is_resumed_by_its_callers_retry(stage, inner):
+    stage.script("c", Discard())
+    stage.script("undo-b", Discard(), None)
+    run = outer(stage)
+    assert (run.wait().phase, stage.undone) == ("CompensationFailed", ["c", "b"])
+    run.retry()
+    assert (run.wait().phase, stage.undone) == ("Compensated", ["c", "b", "b", "a"])
+
+
+def test_a_subflow_that_waits_for_its_key_is_cancelled_with_its_caller_and_retried(stage, backstay):
+    stage.template("inner", step("b"), serialKey="one")
+    holder = backstay.enqueue(None, external=True, serial_key="one")
+    run = stage.submit(call("sub", "inner"))
+    run.cancel()
+    assert run.wait().phase == "Cancelled"
+    holder.complete()
+    run.retry()
+    assert (run.wait().phase, stage.order) == ("Completed", ["b"])
+
+
+def test_a_completed_subflow_takes_its_key_back_for_its_undo(stage, backstay):
+    stage.template("inner", step("b", undo=True), serialKey="one")
+    run = stage.submit(call("sub", "inner"), gate("approve", "sub"))
+    backstay.drain()
+    holder = backstay.enqueue(None, external=True, serial_key="one")
+    run.cancel()
+    backstay.drain()
+    holder.complete()
+    assert (run.wait().phase, stage.undone) == ("Compensated", ["b"])
+
+
+def test_a_callers_queue_and_priority_reach_the_subflows_steps(stage, backstay, inner):
+    stage.submit(call("sub", "inner"), queue="slow", priority=7)
+    backstay.assert_enqueued(handler="b", queue="slow", priority=7)
