@@ -65,18 +65,18 @@ def too_slow(task: Task, cause: str) -> str:
 
 
 def _launch(decision: Decision, attempt: Attempt) -> Ending | None:
-    refusal = decision.facts.refusal
+    refusal, in_doubt_until = decision.facts.refusal, decision.facts.in_doubt_until
+    cause = refusal.message if refusal else None
+    ending = refused(decision, refusal, refusal.since) if refusal else None
     if decision.directive >= Directive.DRAIN or attempt.stop:
-        return Ending(
-            "cancel", Reason.CANCELLED, _because(_CANCELLED, refusal.message if refusal else None), ran=False
-        )
-    if refusal and (ending := refused(decision, refusal, refusal.since)):
-        return ending
-    decision.rest(
-        JobPhase.EXECUTING, refusal.reason if refusal else None, refusal.message if refusal else None
-    )
-    decision.order = "Launch"
-    return None
+        ending = Ending("cancel", Reason.CANCELLED, _because(_CANCELLED, cause), ran=False)
+    if ending is None:
+        decision.rest(JobPhase.EXECUTING, refusal.reason if refusal else None, cause)
+        decision.order = "Launch"
+    elif in_doubt_until and not decision.wake_at(in_doubt_until):
+        decision.rest(JobPhase.EXECUTING, Reason.STOPPING, f"its pod may yet appear, after: {cause}")
+        return None
+    return ending
 
 
 def refused(decision: Decision, trouble: Trouble, since: datetime) -> Ending | None:

@@ -54,6 +54,8 @@ class Facts:
     """The executing attempt's pod is known not to have been created."""
     refusal: Trouble | None = None
     """Why it could not be."""
+    in_doubt_until: datetime | None = None
+    """Until then, a request to create it that got no answer may still be carried out."""
     report: wire.Result | None = None
     log: str = ""
     fault: tuple[Reason, str] | None = None

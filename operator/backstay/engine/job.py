@@ -78,8 +78,8 @@ def _start(decision: Decision, unusable: Invalid | None) -> None:
         gates.accept(decision)
     if status.phase in FINAL_JOB_PHASES or not gates.pass_all(decision):
         return
-    if template := decision.link.template:
-        waits.call_subflow(decision, template)
+    if decision.link.template:
+        waits.call_subflow(decision)
     elif tasks.has_program(decision.task):
         gates.admit(decision)
     else:

@@ -3,7 +3,6 @@
 from backstay.api import kinds, names, values
 from backstay.api.base import Object, format_duration
 from backstay.api.job import FINAL_JOB_PHASES, JobPhase, Wait
-from backstay.api.ledger import Source
 from backstay.api.link import Link, Role
 from backstay.api.request import Request
 from backstay.api.status import Reason
@@ -28,16 +27,24 @@ def create_children(decision: Decision, stored: str) -> None:
     status.children = None
 
 
-def call_subflow(decision: Decision, template: str) -> None:
-    task, status = decision.task, decision.status
+def call_subflow(decision: Decision) -> None:
+    """Like an attempt, the call is stored before it is made."""
+    status, now = decision.status, decision.facts.now
+    status.attempts += 1
+    status.ran = status.returned = True
+    status.started_at = status.started_at or now
+    status.awaiting = Wait(on="Children", since=now)
+    decision.rest(JobPhase.AWAITING, Reason.AWAITING_CHILDREN, f"it calls {decision.link.template}")
+
+
+def _create_subflow(decision: Decision, template: str) -> None:
+    task = decision.task
     args = values.pack(values.dumps(decision.data()["args"]))
     inherited = tasks.fields(task, ("queue", "priority"))
     spec = WorkflowSpec(template=template, args_json=args, deadline=task.timeout, **inherited)
-    source: Source = gather(spec, decision.facts.library)
-    status.attempts += 1
-    status.ran = status.returned = True
-    status.started_at = status.started_at or decision.facts.now
-    _create_group(decision, "subflow", {"template": template}, source.model_dump())
+    _create_group(
+        decision, "subflow", {"template": template}, gather(spec, decision.facts.library).model_dump()
+    )
 
 
 def _create_group(decision: Decision, role: Role, spec: Object, source: Object) -> None:
@@ -92,6 +99,9 @@ def _answered(decision: Decision, workflow: Object, request: Request) -> bool:
 
 def _children(decision: Decision, wait: Wait) -> None:
     status = decision.status
+    if wait.name is None and decision.link.template:
+        _create_subflow(decision, decision.link.template)
+        return
     group = decision.facts.lookup(kinds.WORKFLOW, wait.name or "")
     if group and wait.request:
         if not _answered(decision, group, Request(id=wait.request, action="retry", round=status.replays)):
@@ -151,7 +161,7 @@ def _external(decision: Decision, wait: Wait) -> None:
 def _rescue(decision: Decision, wait: Wait) -> None:
     status = decision.status
     error = (status.errors or [])[-1]
-    if wait.name is None and decision.task.rescue and decision.directive < Directive.DRAIN:
+    if wait.name is None and decision.task.rescue:
         _create_rescue(decision, wait, error.message)
         return
     rescue = decision.facts.lookup(kinds.JOB, wait.name or "")

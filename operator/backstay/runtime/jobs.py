@@ -107,6 +107,7 @@ class Jobs:
             ended_at=world.processes.ended_at(process) if process else None,
             unlaunched=owed is not None,
             refusal=owed.trouble if owed else None,
+            in_doubt_until=owed.in_doubt_until if owed else None,
             report=attempt.report if attempt else None,
             log=log,
         )

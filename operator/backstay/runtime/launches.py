@@ -1,7 +1,7 @@
 """Creates the process of an attempt whose start has been stored, however long that takes."""
 
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from backstay.api import names, values
 from backstay.api.base import Object
@@ -18,6 +18,9 @@ from backstay.runtime.workqueue import backoff
 from backstay.runtime.world import World
 from backstay.vault import ValueLost
 
+# The API server gives up on a request after this long.
+_LONGEST_REQUEST = timedelta(seconds=60)
+
 
 @dataclass(slots=True)
 class Owed:
@@ -28,7 +31,7 @@ class Owed:
     trouble: Trouble | None = None
     tries: int = 0
     not_before: datetime | None = None
-    in_doubt: bool = False
+    in_doubt_until: datetime | None = None
 
 
 class Launches:
@@ -45,10 +48,8 @@ class Launches:
 
     async def owed(self, uid: str, pod: str) -> Owed | None:
         owed = self._owed.get(uid)
-        if owed and owed.in_doubt:
-            if found := await self._world.launcher.find(owed.namespace, owed.pod):
-                self._world.processes.introduce(found)
-            owed.in_doubt = False
+        if owed and owed.in_doubt_until and (found := await self._world.launcher.find(owed.namespace, pod)):
+            self._world.processes.introduce(found)
         return owed if owed and uid in self._owed and owed.pod == pod else None
 
     async def launch(self, body: Object, decision: Decision) -> datetime | None:
@@ -64,7 +65,8 @@ class Launches:
             owed.trouble = Trouble(Reason.INVALID, str(error), world.clock.now())
         except StoreError as error:
             owed.trouble = trouble_from(error, world.clock.now(), owed.trouble)
-            owed.in_doubt = isinstance(error, Unavailable)
+            if isinstance(error, Unavailable):
+                owed.in_doubt_until = world.clock.now() + _LONGEST_REQUEST
         else:
             self.forget(uid)
             return None
