@@ -40,6 +40,8 @@ STORED = 32 * MIB
 ERRORS = 5
 MESSAGE = 1_000
 DETAIL = 4_000
+# A fan-out keeps this much of the error of every item that failed.
+ITEM_MESSAGE = 300
 
 # One manifest file, its aliases expanded: its size, how many values it holds and how deep they nest.
 MANIFEST = 16 * MIB

@@ -2,16 +2,15 @@
 
 from datetime import timedelta
 
-from backstay.api import values
+from backstay.api import limits, values
 from backstay.api.base import Object
 from backstay.api.ledger import Chunk, Fault
+from backstay.api.status import Reason
 from backstay.engine import endings, tasks
 from backstay.engine.endings import Ending
 from backstay.engine.facts import Decision
 from backstay.engine.retry import Policy
 from backstay_worker import wire
-
-_MESSAGE = 300
 
 
 def untouched(indexes: list[int]) -> Chunk:
@@ -26,7 +25,7 @@ def read_chunk(text: str) -> Chunk | None:
 
 def unfinished(whole: Object, so_far: Chunk | None) -> Object:
     """The part of a batch that the next attempt must run, as a `wire.Batch`."""
-    if so_far is None:
+    if (so_far := so_far or _with_unbindable(whole)) is None:
         return {"args": None, "forwards": None, **whole, "attempts": None}
     places = _pending(so_far)
     part = {
@@ -34,6 +33,16 @@ def unfinished(whole: Object, so_far: Chunk | None) -> Object:
         for key in ("indexes", "items", "args", "forwards")
     }
     return {**part, "attempts": [so_far.faults[index].attempts + 1 for index in part["indexes"] or ()]}
+
+
+def _with_unbindable(whole: Object) -> Chunk | None:
+    """Where a batch stands before its first attempt, if some of its items have failed already."""
+    if not whole.get("unbindable"):
+        return None
+    chunk = untouched(whole["indexes"])
+    for index, message in whole["unbindable"].items():
+        chunk.faults[int(index)] = Fault(state="Failed", reason=Reason.INVALID, message=message)
+    return chunk
 
 
 def _pending(chunk: Chunk) -> list[int]:
@@ -47,8 +56,9 @@ def absorb(decision: Decision, report: wire.Result) -> Ending:
     """Store the items' results, and say how that leaves the Job. Raises ValueError for a garbled report."""
     status, policy = decision.status, Policy(decision.task)
     chunk = read_chunk(decision.facts.read(status.output))
-    if chunk is None:
-        indexes = decision.data()["batch"]["indexes"]
+    whole = {} if chunk else decision.data()["batch"]
+    if (chunk := chunk or _with_unbindable(whole)) is None:
+        indexes = whole["indexes"]
         chunk = Chunk.model_construct(indexes=indexes, outputs=[None] * len(indexes), faults={})
         places = list(range(len(indexes)))
     else:
@@ -81,7 +91,7 @@ def _fail(decision: Decision, policy: Policy, fault: Fault, failure: wire.Failur
     ending = ending.discreetly() if decision.discreet else ending
     fault.ran |= ending.ran
     fault.uncertain |= ending.ran and not ending.certain
-    fault.reason, fault.message = ending.reason, values.clip(ending.message, _MESSAGE)
+    fault.reason, fault.message = ending.reason, values.clip(ending.message, limits.ITEM_MESSAGE)
     if ending.kind in ("snooze", "interrupted") or failure["outcome"] in ("stopped", "interrupted"):
         return ending
     fault.attempts += 1

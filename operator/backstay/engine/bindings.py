@@ -1,6 +1,6 @@
 """Evaluates a step's expressions, and so gives the data that its Job starts from."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from backstay.api import limits, values
@@ -174,12 +174,17 @@ class Bound:
         return {"args": {**args, **(tasks.data_args(undo) if undo else {}), **own}, "forward": forward}
 
     def batch_data(self, indexes: list[int], items: list[Any]) -> Object:
-        batch: Object = {"indexes": indexes, "items": items}
         template = self._node.templates.get("args")
-        if template and "item" in template.roots:
-            batch["args"] = [self._render("args", "args", {**self._scope, "item": item}) for item in items]
-            return {"args": self._base, "batch": batch}
-        return {"args": self._checked(self._args({}), "args"), "batch": batch}
+        if not (template and "item" in template.roots):
+            return {
+                "args": self._checked(self._args({}), "args"),
+                "batch": {"indexes": indexes, "items": items},
+            }
+
+        def own(at: int) -> Object:
+            return {"args": self._render("args", "args", {**self._scope, "item": items[at]})}
+
+        return {"args": self._base, "batch": batch_of(indexes, items, own)}
 
     def _args(self, item: Object) -> Object:
         return {**self._base, **item, **self._render("args", "args", {**self._scope, **item}, {})}
@@ -192,6 +197,25 @@ class Bound:
         template = self._node.templates.get(key)
         secret = self._node.tainted or (key == "undo" and self._node.secret)
         return render(template, scope, field, secret=secret) if template else default
+
+
+def batch_of(indexes: list[int], items: list[Any], bind: Callable[[int], Object]) -> Object:
+    """A batch in which each position has the `args`, and perhaps the `forward`, that `bind` gives it.
+
+    An item for which that fails is listed in `unbindable`, and does not take the others with it.
+    """
+    bound, unbindable = [], {}
+    for at, index in enumerate(indexes):
+        try:
+            bound.append(bind(at))
+        except Unbindable as error:
+            bound.append({"args": {}})
+            unbindable[str(index)] = values.clip(str(error), limits.ITEM_MESSAGE)
+    if len(unbindable) == len(indexes):
+        raise Unbindable(unbindable[str(indexes[0])])
+    forwards = [each.get("forward") for each in bound]
+    batch = {"indexes": indexes, "items": items, "args": [each["args"] for each in bound]}
+    return {**batch, "forwards": forwards if any(forwards) else None, "unbindable": unbindable}
 
 
 def _within_limit(value: Any, field: str) -> str:

@@ -16,7 +16,6 @@ DEFAULT_PARALLELISM = 50
 _FOLD_JOBS = 100
 _FOLD_ITEMS = 50_000
 _FOLD_SIZE = limits.MIB
-_MESSAGE = 300
 
 
 class Fan:
@@ -154,7 +153,7 @@ def chunk_of(ended: Entry, indexes: list[int], output: str, *, batched: bool, ha
         if ended.uncertain:
             fault.ran = fault.uncertain = True
         if fault.state == "Pending" and (failed or not batched):
-            fault.reason, fault.message = ended.reason, values.clip(ended.message or "", _MESSAGE)
+            fault.reason, fault.message = ended.reason, values.clip(ended.message or "", limits.ITEM_MESSAGE)
             fault.state = "Failed" if failed else "Pending"
     chunk.undoable = ended.undoable
     return chunk

@@ -1,5 +1,7 @@
 """Why a Job may not start yet. The first gate that is shut gives the reason in its status."""
 
+from datetime import datetime
+
 from backstay.api import kinds, names, values
 from backstay.api.base import Object, format_time
 from backstay.api.job import FINAL_JOB_PHASES, Attempt, JobPhase
@@ -21,7 +23,7 @@ def accept(decision: Decision) -> None:
     task, status, facts, meta = decision.task, decision.status, decision.facts, decision.job.metadata
     created = facts.created
     status.arrival = facts.arrival
-    status.due_at = task.run_at or (created + task.delay if task.delay else None)
+    status.due_at = earliest_start(decision)
     if task.unique:
         program = (offspring.worker_name(task, meta) or task.image, task.app, task.handler, task.command)
         key = task.unique.key
@@ -32,6 +34,11 @@ def accept(decision: Decision) -> None:
             status.duplicate_of, status.unique_key, status.unique_until = original, None, None
             decision.finish(JobPhase.CANCELLED, Reason.DUPLICATE, f"it is a duplicate of {original}")
             return
+
+
+def earliest_start(decision: Decision) -> datetime | None:
+    task = decision.task
+    return task.run_at or (decision.facts.created + task.delay if task.delay else None)
 
 
 def refuse_held_key(digest: str, held: list[str] | None) -> None:

@@ -8,7 +8,7 @@ from backstay.api.job import FINAL_JOB_PHASES, JobPhase, Verdict, Wait
 from backstay.api.problems import Invalid, parse
 from backstay.api.request import Receipt, Request
 from backstay.api.status import Progress, Reason
-from backstay.engine import outcomes, tasks
+from backstay.engine import gates, outcomes, tasks
 from backstay.engine.endings import Ending
 from backstay.engine.facts import Decision
 
@@ -105,7 +105,8 @@ def _replay(decision: Decision, request: Request) -> None:
     status.max_attempts = status.attempts + (request.attempts or 1)
     status.finished_at = status.interruptions = status.verdict = None
     if status.arrival is not None:
-        status.arrival, status.due_at = int(decision.job.metadata.resource_version), facts.now
+        status.arrival = int(decision.job.metadata.resource_version)
+        status.due_at = max(facts.now, gates.earliest_start(decision) or facts.now)
     decision.rest(JobPhase.SCHEDULED)
     if status.group and not status.group_done and facts.lookup(kinds.WORKFLOW, status.group):
         # Its own work is done. Only what failed below it runs again.

@@ -11,7 +11,7 @@ from backstay.api.base import Object
 from backstay.api.ledger import Chunk, Entry, Tally
 from backstay.engine import fanout, saga, steps
 from backstay.engine.actions import Action, Spawn
-from backstay.engine.bindings import Bound, Unbindable
+from backstay.engine.bindings import Bound, Unbindable, batch_of
 from backstay.engine.fanout import Fan
 from backstay.engine.plan import Node
 from backstay.ports import Refused
@@ -283,21 +283,15 @@ class FanOut:
             item = {"item": items[0]}
             return make.spawn(node, bound.data(item), serial_key=bound.serial_key(item), batch=number)
         done, key, first = await self._done(number), make.key(node, undo=False), number * node.batch_size
-        each = [
-            bound.undo_data(
-                {"item": item}, done.outputs[index - first], done.faults.get(index), f"{key}-{index}"
+
+        def data(at: int) -> Object:
+            index, item = indexes[at], {"item": items[at]}
+            return bound.undo_data(
+                item, done.outputs[index - first], done.faults.get(index), f"{key}-{index}"
             )
-            if node.undo
-            else {"args": {}}
-            for index, item in zip(indexes, items, strict=True)
-        ]
-        if node.batch_size == 1:
-            program = saga.runs_own_undo(node, done.faults.get(indexes[0]))
-            return make.spawn(node, each[0], workflows=done.undoable, program=program, batch=number)
-        batch = {
-            "indexes": indexes,
-            "items": items,
-            "args": [one["args"] for one in each],
-            "forwards": [one["forward"] for one in each],
-        }
-        return make.spawn(node, {"args": {}, "batch": batch}, batch=number)
+
+        if node.batch_size > 1:
+            return make.spawn(node, {"args": {}, "batch": batch_of(indexes, items, data)}, batch=number)
+        program = saga.runs_own_undo(node, done.faults.get(indexes[0]))
+        own = data(0) if program else {"args": {}}
+        return make.spawn(node, own, workflows=done.undoable, program=program, batch=number)
