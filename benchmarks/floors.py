@@ -1,0 +1,76 @@
+"""What the cluster does with no operator in the way. Each is measured once, when first needed."""
+
+import statistics
+from collections.abc import Callable
+from functools import cache, partial
+
+from benchmarks import meters, work
+from benchmarks.cluster import Cluster
+from benchmarks.figures import Figure
+from benchmarks.session import Session
+
+CHAIN, WIDE = 10, 40
+POD = {
+    "restartPolicy": "Never",
+    "automountServiceAccountToken": False,
+    "containers": [{"name": "main", **work.PROGRAM}],
+}
+
+
+@cache
+def _writers(cluster: Cluster) -> list[Callable[[int], list[float]]]:
+    """Each updates a Worker of its own, on which the operator does not act, and times every write."""
+
+    def write(body: work.Object, count: int) -> list[float]:
+        def update() -> None:
+            body["spec"]["args"] = {"after": body["metadata"]["resourceVersion"]}
+            body.update(cluster.api.request("PUT", cluster.path("workers", body["metadata"]["name"]), body))
+
+        return [meters.timed(update) for _ in range(count)]
+
+    bodies = [work.resource("Worker", work.PROGRAM)] * work.IN_FLIGHT
+    stored = work.together(partial(cluster.api.create, cluster.path("workers")), bodies)
+    return [partial(write, body) for body in stored]
+
+
+@cache
+def write_latency(session: Session) -> Figure:
+    write = _writers(session.cluster)[0]
+    session.cluster.quiet()
+    samples = [1000 * statistics.median(write(session.sized(30))) for _ in range(session.runs)]
+    return session.report(Figure("a bare write", "ms", samples))
+
+
+@cache
+def write_rate(session: Session) -> Figure:
+    writers, each = _writers(session.cluster), session.sized(15)
+    session.cluster.quiet()
+    run = partial(work.together, lambda write: write(each), writers)
+    seconds = Figure(
+        f"bare writes, {len(writers)} in flight", "s", [meters.timed(run) for _ in range(session.runs)]
+    )
+    return session.report(seconds.rate(each * len(writers), "writes"))
+
+
+@cache
+def pod_chain(session: Session) -> Figure:
+    cluster, count = session.cluster, session.sized(CHAIN)
+    seconds = cluster.measure(
+        "bare pods in a row", lambda: [_run_pods(cluster, 1) for _ in range(count)], count, session.runs
+    )
+    return session.report(seconds.per(count, "step"))
+
+
+@cache
+def pods_at_once(session: Session) -> Figure:
+    cluster, count = session.cluster, session.sized(WIDE)
+    seconds = cluster.measure("bare pods at once", lambda: _run_pods(cluster, count), count, session.runs)
+    return session.report(seconds.rate(count, "steps"))
+
+
+def _run_pods(cluster: Cluster, count: int) -> None:
+    def exited(pod: work.Object) -> bool:
+        statuses = pod["status"].get("containerStatuses", ())
+        return any(each["state"].get("terminated", {}).get("exitCode") == 0 for each in statuses)
+
+    cluster.run_all(cluster.path("pods"), {"spec": POD}, count, exited)

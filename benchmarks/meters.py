@@ -1,0 +1,95 @@
+"""What work costs: time, a process's CPU and memory, and requests to the API server."""
+
+import os
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from e2e.harness.api import Api
+
+WRITES = ("POST", "PUT", "PATCH", "APPLY", "DELETE")
+# Heartbeats go on whatever the work is, and reviews store nothing.
+_BACKGROUND = ("leases", "nodes", "tokenreviews", "subjectaccessreviews", "")
+
+
+def timed(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def requests(api: Api) -> Counter[tuple[str, str]]:
+    """The API server's count of requests from all its clients, by verb and resource."""
+    lines = [line for line in api.get("/metrics").splitlines() if line.startswith("apiserver_request_total")]
+    counts: Counter[tuple[str, str]] = Counter()
+    for family in text_string_to_metric_families("\n".join(lines)):
+        for sample in family.samples:
+            labels = sample.labels
+            if labels["resource"] not in _BACKGROUND:
+                resource = f"{labels['resource']}/{labels['subresource']}".rstrip("/")
+                counts[labels["verb"], resource] += int(sample.value)
+    return counts
+
+
+def processes(pod: dict[str, Any]) -> list[int]:
+    """The processes of a pod's first container, oldest first. The node must share this machine's kernel."""
+    container = pod["status"]["containerStatuses"][0]["containerID"].removeprefix("containerd://")
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if container in (process / "cgroup").read_text():
+                found.append(int(process.name))
+    if not found:
+        raise LookupError(f"no process of {pod['metadata']['name']} can be seen from this machine")
+    return sorted(found, key=lambda pid: int(_stat(pid)[19]))
+
+
+def cpu_seconds(pid: int) -> float:
+    user, system = _stat(pid)[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def resident_mb(pid: int) -> float:
+    return _megabytes(pid, "status", "VmRSS")
+
+
+def peak_mb(pid: int) -> float:
+    return _megabytes(pid, "status", "VmHWM")
+
+
+def proportional_mb(pid: int) -> float:
+    return _megabytes(pid, "smaps_rollup", "Pss")
+
+
+@contextmanager
+def memory_samples(pid: int) -> Iterator[list[float]]:
+    """Yields a list that gains the process's resident size four times a second."""
+    samples, done = [resident_mb(pid)], threading.Event()
+
+    def sample() -> None:
+        while not done.wait(0.25):
+            samples.append(resident_mb(pid))
+
+    thread = threading.Thread(target=sample)
+    thread.start()
+    try:
+        yield samples
+    finally:
+        done.set()
+        thread.join()
+
+
+def _stat(pid: int) -> list[str]:
+    """The fields after the program's name."""
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+
+
+def _megabytes(pid: int, file: str, field: str) -> float:
+    kibibytes = Path(f"/proc/{pid}/{file}").read_text().partition(f"\n{field}:")[2].split()[0]
+    return int(kibibytes) * 1024 / 1e6

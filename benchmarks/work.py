@@ -1,0 +1,53 @@
+"""The objects that the benchmarks run. Their handlers are in tests/apps/bench.py."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from backstay.api.names import API_VERSION
+from e2e.cluster import images
+
+A = TypeVar("A")
+T = TypeVar("T")
+Object = dict[str, Any]
+
+WORKER = "bench"
+IN_FLIGHT = 16
+PATIENCE = 900
+"""Seconds after which one run has failed."""
+PROGRAM = {"image": images.SHELL, "command": ["true"]}
+"""What every contender runs in a pod."""
+
+
+def resource(kind: str, spec: Object, name: str | None = None) -> Object:
+    metadata = {"name": name} if name else {"generateName": "bench-"}
+    return {"apiVersion": API_VERSION, "kind": kind, "metadata": metadata, "spec": spec}
+
+
+def worker(name: str = WORKER, slots: int = IN_FLIGHT) -> Object:
+    pool = {"min": 1, "max": 1, "concurrency": slots}
+    return resource("Worker", {"image": images.TESTS, "app": "bench", "pool": pool}, name)
+
+
+def handler(name: str, **fields: Any) -> Object:
+    return {"worker": WORKER, "handler": name, **fields}
+
+
+def wide(count: int, task: Object, **fields: Any) -> Object:
+    return resource("Workflow", {"steps": [{"name": f"s{n}", **task} for n in range(count)], **fields})
+
+
+def chain(count: int, task: Object) -> Object:
+    """Its result is the last step's output."""
+    return wide(count, task, sequential=True, result=f"${{steps.s{count - 1}.output}}")
+
+
+def together(call: Callable[[A], T], arguments: Iterable[A]) -> list[T]:
+    with ThreadPoolExecutor(IN_FLIGHT) as threads:
+        return list(threads.map(call, arguments))
+
+
+def expect(found: object, wanted: object) -> None:
+    """A time counts only if the work was done."""
+    if found != wanted:
+        raise AssertionError(f"the work gave {found!r:.300}, not {wanted!r:.300}")
