@@ -89,6 +89,10 @@ def build(launch: Launch, site: Site, marks: dict[str, str], *, restricted: bool
     pod = overlay(_assemble(parts, launch), task.pod_template or {})
     if not pod["spec"].keys() & {"serviceAccountName", "serviceAccount"}:
         pod["spec"].setdefault("automountServiceAccountToken", False)
+    # As process 1, a command that does not trap SIGTERM would ignore it, and outlive a timeout or a cancel
+    # by the whole grace period. Other containers are not shown to it, so a pod that has any is left alone.
+    if task.command and len(pod["spec"]["containers"]) == 1 and not pod["spec"].get("hostPID"):
+        pod["spec"].setdefault("shareProcessNamespace", True)
     if restricted:
         pod["spec"] = _restrict(pod["spec"])
     # What a template cannot change, since the outcome is read from it.

@@ -64,7 +64,7 @@ class Jobs:
     async def reconcile(self, uid: str) -> datetime | None:
         world = self._world
         if body := world.cache.by_uid(uid):
-            await self._runs.load(parent_of(body))
+            await self._runs.load_above(body)
         if (body := world.cache.by_uid(uid)) is None:
             await self._outlived(uid)
             return None

@@ -21,6 +21,9 @@ from backstay.runtime.relations import is_finished
 from backstay.runtime.world import World
 from backstay.vault import ValueLost
 
+# Only links that were written by hand, in a circle, go on for longer.
+_LONGEST_CHAIN = 4 * limits.DEPTH
+
 
 def read_head(body: Object) -> Head:
     """Raises Invalid."""
@@ -65,6 +68,13 @@ class Runs:
             return await self.open(body)
         except ValueLost:
             return None
+
+    async def load_above(self, body: Object) -> None:
+        """Read back every run that this Job or Workflow is part of, so that its directive is known."""
+        for _ in range(_LONGEST_CHAIN):
+            if (parent := self._world.cache.parent(body)) is None:
+                return
+            await self.load(uid_of(body := parent))
 
     async def open(self, body: Object) -> Active:
         """Rebuild the run from its anchor, its ledger and its Jobs. Raises ValueLost."""
@@ -126,8 +136,7 @@ class Runs:
     def directive(self, body: Object) -> Directive:
         """What those above tell this Job or Workflow."""
         told = Directive.GO
-        # The bound is for links that were written by hand, in a circle.
-        for _ in range(4 * limits.DEPTH):
+        for _ in range(_LONGEST_CHAIN):
             if parent_of(body) is None:
                 return told
             parent = self._world.cache.parent(body)

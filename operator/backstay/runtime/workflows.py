@@ -54,6 +54,8 @@ class Workflows:
         self._world.queue.add(self.reconcile, uid_of(new or old or {}))
 
     async def reconcile(self, uid: str) -> datetime | None:
+        if body := self._world.cache.by_uid(uid):
+            await self._runs.load_above(body)
         if (body := self._world.cache.by_uid(uid)) is None:
             await self._removed(uid)
             return None
