@@ -45,10 +45,14 @@ class Keys:
         self._places: dict[str, tuple[_Key, int]] = {}
         self._claims: dict[_Key, _Claim] = {}
         self._claimed: dict[str, _Key] = {}
+        self._returning: set[str] = set()
 
     def restore(self, metadata: Metadata, status: Progress, phase: str | None) -> None:
         """Bring the keys into line with a status that is stored."""
         uid, over = metadata.uid, status.finished_at is not None
+        if over and uid in self._returning:
+            return
+        self._returning.discard(uid)
         if over or not status.serial_key:
             self._leave(uid)
         else:
@@ -61,7 +65,18 @@ class Keys:
             if not held or (held.until and status.unique_until and held.until < status.unique_until):
                 self._claim(metadata, status)
 
+    def take_back(self, metadata: Metadata, status: Progress) -> bool:
+        """Give a run that is being retried its key if that is free, though its status still says final."""
+        line = self._lines.get((metadata.namespace, status.serial_key or ""))
+        if line and line.holder not in (None, metadata.uid):
+            return False
+        self._join(metadata, status).holder = metadata.uid
+        if status.finished_at:
+            self._returning.add(metadata.uid)
+        return True
+
     def forget(self, uid: str) -> None:
+        self._returning.discard(uid)
         self._leave(uid)
         self._unclaim(uid)
 

@@ -159,6 +159,8 @@ class Active:
             entry = fan.abandon(self.failure(error))
         if entry:
             del self._fans[name]
+            # Its Jobs are gone, so after a restart only the ledger can tell its dependants that it ended.
+            self.must_store = True
             self._record(name, entry)
         return entry is not None or fan.busy
 

@@ -66,8 +66,7 @@ class Orders:
                 run.plan, plan(await self._current(body, active), secret=head.secret)
             )
         rerun.check_retry(run)
-        if head.status.serial_key and not world.keys.take_turn(head.metadata, head.status):
-            world.keys.restore(head.metadata, head.status, head.status.phase)
+        if head.status.serial_key and not world.keys.take_back(head.metadata, head.status):
             raise Declined("another Job or Workflow has its serialKey: retry once that has finished")
         rerun.retry(run)
         run.ledger.images = images
