@@ -119,6 +119,7 @@ def test_with_no_terminal_a_wait_for_a_person_ends_it(cli, write, document, phas
     result = cli("run", write(document), "-o", "json")
     [report] = reports(result)
     assert (result.exit_code, report["phase"], words in result.stderr) == (1, phase, True)
+    assert result.stderr.count("error: ") == 1
     assert phase == "Held" or report["steps"]["beside"]["phase"] == "Completed"
 
 
@@ -139,6 +140,7 @@ def test_a_terminal_is_asked_at_a_gate(write, answer, status, words):
             terminal.type(f"{typed}\n")
         assert terminal.finish() == status
         assert words in terminal.text
+        assert "is Held" not in terminal.text
 
 
 def test_a_terminal_can_retry_a_held_run(write, folder):

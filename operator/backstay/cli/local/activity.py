@@ -48,7 +48,7 @@ class Activity:
         return [
             body
             for body in self.unfinished.values()
-            if _status(body, "reason") == Reason.AWAITING_EXTERNAL or _status(body, "phase") == "Held"
+            if _own_reason(body) == Reason.AWAITING_EXTERNAL or _status(body, "phase") == "Held"
         ]
 
     def standing_alone(self) -> Iterator[Object]:
@@ -58,7 +58,7 @@ class Activity:
         """What only a person could move on, if all that is unfinished waits for that."""
         found = []
         for body in self.unfinished.values():
-            reason = _status(body, "reason")
+            reason = _own_reason(body)
             if (expiry := _expiry(body)) and expiry < now + PATIENCE:
                 return []
             if reason in _FOR_A_PERSON or _status(body, "phase") == "Held" or body["spec"].get("suspend"):
@@ -123,6 +123,11 @@ def title(body: Object) -> str:
 def _status(body: Object, field: str) -> str | None:
     value: str | None = body.get("status", {}).get(field)
     return value
+
+
+def _own_reason(body: Object) -> str | None:
+    """A Workflow's reason for waiting only repeats that of a step, and may lag behind it."""
+    return _status(body, "reason") if body["kind"] == "Job" else None
 
 
 def _expiry(body: Object) -> datetime | None:

@@ -42,7 +42,7 @@ def why(step: StepReport, now: datetime) -> str:
     if step.phase == "Retryable" and not message and step.errors:
         message = one_line(step.errors[-1].message)
     if step.due_at and step.due_at > now and not step.final:
-        due = age(step.due_at - now)
+        due = age(max(step.due_at - now, timedelta(seconds=1)))
         if reason == "NotDue":
             return f"due in {due}"
         return f"{'retries' if step.phase == 'Retryable' else 'wakes'} in {due}" + (
