@@ -5,8 +5,9 @@ import gc
 import os
 import sys
 import time
-from collections import Counter
+from contextlib import nullcontext
 
+from tests.simulation.sabotage import SABOTAGE
 from tests.simulation.scenario import simulate
 
 
@@ -16,14 +17,15 @@ def replay(seed):
     return bool(rig.referee.violations)
 
 
-def sweep(seeds):
-    failed, met = 0, Counter()
+def sweep(seeds, *, to_the_end):
+    failed = 0
     for count, seed in enumerate(seeds, 1):
         rig = simulate(seed)
-        met.update([*rig.faults.struck, *rig.features])
         if rig.referee.violations:
             failed += 1
             print(f"seed {seed}: {rig.referee.violations[0]}", flush=True)
+            if not to_the_end:
+                break
         if count == 20:
             gc.freeze()
         if count % 500 == 0 or count == len(seeds):
@@ -38,11 +40,16 @@ def main():
     which = parser.add_mutually_exclusive_group(required=True)
     which.add_argument("seed", type=int, nargs="?", help="replay this seed and print its trace")
     which.add_argument("--seeds", metavar="A:B", help="run the seeds from A up to, but not including, B")
+    parser.add_argument("--first", action="store_true", help="stop at the first seed that fails")
+    parser.add_argument("--without", choices=SABOTAGE, help="take this safeguard out of the operator")
     args = parser.parse_args()
     if os.environ.get("PYTHONHASHSEED") != "0":
         # The order of a set of strings decides which of two ready things goes first.
         os.execve(sys.executable, sys.orig_argv, {**os.environ, "PYTHONHASHSEED": "0"})
-    return sweep(range(*map(int, args.seeds.split(":")))) if args.seeds else replay(args.seed)
+    with SABOTAGE[args.without]() if args.without else nullcontext():
+        if args.seeds:
+            return sweep(range(*map(int, args.seeds.split(":"))), to_the_end=not args.first)
+        return replay(args.seed)
 
 
 sys.exit(main())

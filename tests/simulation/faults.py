@@ -22,8 +22,10 @@ RATES = {
     "lost pod": 0.2,
     "evicted pod": 0.2,
     "slow pod": 0.3,
+    "full quota": 0.3,
     "lost gateway reply": 0.15,
 }
+_NOISE = ("slow request", "late event", "reordered event", "repeated event", "lost gateway reply", "slow pod")
 # A write in flight lands within this many seconds, and a successor takes longer than that to start.
 IN_FLIGHT = 1.0
 
@@ -33,8 +35,8 @@ class Faults:
         self.random, self._trace = random, trace
         self.rates = {}
         self.struck = Counter()
-        self.rules = []
-        """For directed tests: each is given a request's description, and may name a fault for it."""
+        self.aimed = []
+        """For directed tests: how a request's description starts, and the faults that such requests meet."""
 
     def strikes(self, fault, what=""):
         if fault in self.rates and self.random.random() < self.rates[fault]:
@@ -43,15 +45,15 @@ class Faults:
         return False
 
     def pick(self, faults, what):
-        for rule in self.rules:
-            if (fault := rule(what)) in faults:
-                self.note(fault, what)
-                return fault
+        for start, aimed in self.aimed:
+            if aimed and what.startswith(start) and aimed[0] in faults:
+                self.note(aimed[0], what)
+                return aimed.pop(0)
         return next((fault for fault in faults if self.strikes(fault, what)), None)
 
     def note(self, fault, what):
         self.struck[fault] += 1
-        self._trace("fault", f"{fault}: {what}")
+        self._trace("noise" if fault in _NOISE else "fault", f"{fault}: {what}")
 
     def latency(self, what=""):
         return (
@@ -190,5 +192,5 @@ class FaultyStore:
                 elif self._faults.pick(("relist",), f"watch {event.object['kind']}"):
                     feed.send(_GAP, ordered=True)
                     return
-                else:
+                elif not self._faults.pick(("dropped event",), f"watch {event.object['kind']}"):
                     feed.send(event, ordered=False)

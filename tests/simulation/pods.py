@@ -116,6 +116,8 @@ class Cluster:
         if self.denial:
             raise Refused("Forbidden", self.denial)
         if launch.name not in self.pods:
+            if self.rig.faults.strikes("full quota", launch.name):
+                raise Refused("Quota", "exceeded quota: pods")
             self.rig.referee.launched(launch)
             pod = self.pods[launch.name] = self.history[launch.name] = Pod(self, launch)
             self.created.append(launch.name)

@@ -24,7 +24,7 @@ def _near(record, unit, item, new):
 
 
 def no_overlap(record: Record, new: Execution):
-    for other in record.running():
+    for other in record.running:
         if (other.unit, other.item) == (new.unit, new.item) and _same_life(new, other):
             yield f"overlap: {new} started while {other} was running"
 
@@ -47,9 +47,8 @@ def no_repeat(record: Record, new: Execution):
 def is_wanted(record: Record, new: Execution):
     if any(unit.skipped for unit in new.unit.lineage):
         yield f"skipped: {new} ran though `when` is false"
-    if (parent := new.given["args"].get("parent")) is not None and new.unit.mode:
-        if not record.executions[parent].stored:
-            yield f"children: {new} was registered by {record.executions[parent]}, whose success is not stored"
+    if new.unit.mode and not (parent := record.executions[new.given["args"]["parent"]]).stored:
+        yield f"children: {new} was registered by {parent}, whose success is not stored"
 
 
 def _could_be_output(record, unit, item, value, *, whole=True):
@@ -116,9 +115,9 @@ def undo_is_owed(record: Record, new: Execution):
         elif record.is_spared(done[0]):
             yield f"undo: {new} ran though includeFailed is false and every attempt reported failure"
     stored, told = [each for each in done if each.stored], new.given["forward"]["output"]
-    if not (by_hand or new.unit.members or new.unit.spec.get("external")):
-        if told != (stored[-1].output if stored else None):
-            yield f"undo: {new} was told that its step's output is {told}"
+    overruled = by_hand or new.unit.members or new.unit.spec.get("external")
+    if not overruled and told != (stored[-1].output if stored else None):
+        yield f"undo: {new} was told that its step's output is {told}"
 
 
 def undo_in_order(record: Record, new: Execution):
@@ -181,15 +180,12 @@ def serial_keys_hold(record: Record, new: Execution):
 
 def unique_holds(record: Record, new: Execution):
     root = new.unit.root
-    for other in record.running() if "unique" in root.spec else ():
+    for other in record.running if "unique" in root.spec else ():
         rival = other.unit.root
-        if (
-            rival is not root
-            and "unique" in rival.spec
-            and (rival.kind == "workflow") == (root.kind == "workflow")
-        ):
-            if not (record.commands[root] | record.commands[rival]) & {"retry", "delete"}:
-                yield f"unique: {new} ran beside its duplicate {other}"
+        alike = "unique" in rival.spec and (rival.kind == "workflow") == (root.kind == "workflow")
+        freed = (record.commands[root] | record.commands[rival]) & {"retry", "delete"}
+        if alike and rival is not root and not freed:
+            yield f"unique: {new} ran beside its duplicate {other}"
 
 
 AT_START = (
@@ -206,6 +202,21 @@ AT_START = (
 )
 
 
+def _may_fail(record, root):
+    """Faults of the cluster spend no attempts, so alone they fail nothing that sets no time limit."""
+    limits = {"deadline", "unique", "awaitTimeout", "startTimeout"}
+    return (
+        record.commands[root] - {"suspend", "retry", "complete"}
+        or root.deps
+        or any(limits & unit.spec.keys() for unit in root.walk())
+        or any(
+            each.outcome not in ("complete", "stopped", "interrupted", "killed")
+            for each in record.under(root)
+        )
+        or any(attempt.job["status"].get("interruptions", 0) >= 10 for attempt in record.attempts.values())
+    )
+
+
 def ending_is_true(record: Record, root, status):
     """The root has just become final."""
     phase, under = status["phase"], record.under(root)
@@ -216,6 +227,8 @@ def ending_is_true(record: Record, root, status):
         for unit in root.members if root.kind == "workflow" else [root]:
             if not _could_be_output(record, unit, None, ...):
                 yield f"lost: {root.name} is Completed, and {unit.name} is not done"
+    elif not _may_fail(record, root):
+        yield f"unearned: {root.name} is {phase}, though nothing went wrong in it: {status.get('message')}"
     if root.kind != "workflow":
         return
     failed_last = any(unit.is_finally and unit.name == status.get("failedStep") for unit in root.members)
@@ -229,10 +242,12 @@ def nothing_is_forgotten(record: Record, jobs):
     """All is over. `jobs` has the last state of every Job that ever existed."""
     steps = {job["spec"].get("link", {}).get("step") for job in jobs}
     for each in record.executions:
+        deleted = "delete" in record.commands[each.unit.root]
         for unit in each.unit.members if each.stored and each.role == "do" else ():
-            if unit.detached and not unit.deps and unit.name not in steps:
-                if not (each.unit.root.parent or each.unit.root.kind != "workflow"):
-                    yield f"lost: {unit.name}, which {each} enqueued, was never created"
+            # A Job that stands alone has no finalizer: what it has yet to create is deleted with it.
+            kept = each.unit.parent and not each.unit.detached
+            if unit.detached and not unit.deps and unit.name not in steps and (kept or not deleted):
+                yield f"lost: {unit.name}, which {each} enqueued, was never created"
         for owner in each.unit.lineage:
             for unit in owner.members:
                 if unit.is_finally and not unit.skipped and unit.name not in steps:

@@ -13,8 +13,8 @@ class Attempt:
 
     job: dict
     pod: str
-    crashes: int
-    """How often the operator had crashed before it."""
+    operator: int
+    """Which start of the operator recorded it."""
     open: bool = True
     doubtful: bool = False
     """The operator cannot know how far it got."""
@@ -72,7 +72,7 @@ class Execution:
     @property
     def words(self):
         """What it logs and raises. It is careless with secrets."""
-        return f"{self} says {SECRET if self.knows_secret else 'no'}"
+        return f"{self} says {SECRET if self.knows_secret else self.unit.complaint}"
 
     def children(self):
         registered = []
@@ -90,6 +90,7 @@ class Record:
     def __init__(self):
         self.units = {}
         self.executions = []
+        self.running = []
         self.attempts = {}
         self.rounds = Counter()
         """By root: the retries that have been accepted."""
@@ -97,18 +98,30 @@ class Record:
         """By root: what users have asked of it, or of anything under it."""
         self.by_hand = []
         """The outputs that users have given."""
+        self._by_unit = defaultdict(list)
+
+    def add(self, execution):
+        for each in (
+            self.executions,
+            self.running,
+            execution.attempt.executions,
+            self._by_unit[execution.unit],
+        ):
+            each.append(execution)
 
     def learn(self, root):
         self.units |= {unit.name: unit for unit in root.walk()}
 
+    def unit_of(self, body):
+        return self.units[
+            body["spec"].get("link", {}).get("step") or body["metadata"]["name"].partition("-")[0]
+        ]
+
     def attempt_in(self, pod):
         return next(attempt for attempt in self.attempts.values() if attempt.pod == pod)
 
-    def running(self):
-        return [each for each in self.executions if each.outcome is None]
-
     def of(self, unit, item=None, role="do"):
-        return [each for each in self.executions if (each.unit, each.item, each.role) == (unit, item, role)]
+        return [each for each in self._by_unit[unit] if (each.item, each.role) == (item, role)]
 
     def under(self, unit, item=None):
         """The executions of the unit and of all that it waits for; with `item`, only for that one."""

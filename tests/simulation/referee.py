@@ -13,20 +13,25 @@ _PACKED = re.compile(r'"(ze[A-Za-z0-9+/=]{40,})"')
 _UNEARNED = ("Invalid", "StateLost", "WriteRefused", "BadOutput")
 
 
+def _retries(status):
+    """How many retries it has taken up. A receipt does not tell: it may give way to the next unseen."""
+    ledger = status.get("ledger", "{}")
+    counted = {} if values.is_reference(ledger) else json.loads(values.unpack(ledger))
+    return counted.get("round", 0) + status.get("replays", 0)
+
+
 def _resumed(earlier, status):
-    """Whether a retry has been taken up. Its receipt may give way to the next request's before it is stored."""
-    if (receipt := status.get("request")) == earlier.get("request"):
+    receipt = status.get("request")
+    if receipt == earlier.get("request") or not receipt["id"].startswith("user"):
         return False
-    rested = "finishedAt" in earlier or earlier.get("phase") == "Held"
-    return (receipt["accepted"] and "retry" in receipt["id"]) or (
-        rested and earlier["phase"] != status["phase"]
-    )
+    return _retries(status) > _retries(earlier)
 
 
 class Referee:
     def __init__(self, rig):
         self._rig, self._record = rig, rig.record
         self.violations = []
+        self.checks = promises.AT_START
         self.limits = {}
         self.jobs = {}
         self._secrets = False
@@ -42,19 +47,19 @@ class Referee:
         planned = unit.planned(role, item, len(record.of(unit, item, role)))
         new = Execution(len(record.executions), attempt, unit, role, given, planned, record.rounds[unit.root])
         self._rig.trace("run", f"{new} starts in {attempt.pod}, key {new.key}")
-        for promise in promises.AT_START:
+        for promise in self.checks:
             self.object(promise(record, new))
-        rivals = [str(each) for each in record.running() if each.unit.queue == unit.queue]
+        rivals = [str(each) for each in record.running if each.unit.queue == unit.queue]
         # The undo of a sub-flow step runs on a worker, and in the queue, of its own.
         if len(rivals) >= self.limits.get(unit.queue, 50) and unit.kind != "subflow":
             self.object([f"queue: {new} started while {', '.join(rivals)} filled {unit.queue}"])
         self._secrets |= unit.secret
-        record.executions.append(new)
-        attempt.executions.append(new)
+        record.add(new)
         return new
 
     def ended(self, execution, outcome):
         execution.outcome = outcome
+        self._record.running.remove(execution)
         self._rig.trace("run", f"{execution} ends: {outcome}")
 
     def acknowledged(self, id_):
@@ -82,14 +87,11 @@ class Referee:
             self._follow_attempts(body, earlier, status, deleted)
         if status.get("reason") in _UNEARNED and not self._anything_deleted():
             self.object([f"unearned: {name} is {status['reason']}: {status.get('message')}"])
-        if root := self._root(body):
-            if "retry" in self._record.commands[root] and _resumed(earlier, status):
-                self._record.rounds[root] += 1
-            if "finishedAt" in status and "finishedAt" not in earlier:
-                self.object(promises.ending_is_true(self._record, root, status))
-
-    def _root(self, body):
-        return None if "link" in body["spec"] else self._record.units.get(body["metadata"]["name"])
+        root = self._record.unit_of(body).root
+        if "retry" in self._record.commands[root] and _resumed(earlier, status):
+            self._record.rounds[root] += 1
+        if "link" not in body["spec"] and "finishedAt" in status and "finishedAt" not in earlier:
+            self.object(promises.ending_is_true(self._record, root, status))
 
     def _anything_deleted(self):
         """A Job that stands alone takes its output, which others may be about to read, with it."""
@@ -100,11 +102,11 @@ class Referee:
         attempts, uid = self._record.attempts, job["metadata"]["uid"]
         was, now = (f"{uid}/{each['launches']}" if "attempt" in each else None for each in (earlier, status))
         if now and now not in attempts:
-            attempts[now] = Attempt(job, status["attempt"]["pod"], self._rig.crashes)
+            attempts[now] = Attempt(job, status["attempt"]["pod"], self._rig.starts)
         if was and (was != now or deleted):
             attempt, pod = attempts[was], self._rig.cluster.history.get(attempts[was].pod)
             attempt.open = False
-            attempt.doubtful = attempt.crashes != self._rig.crashes or bool(pod and pod.disturbed)
+            attempt.doubtful = attempt.operator != self._rig.starts or bool(pod and pod.disturbed)
             batched = job["spec"].get("link", {}).get("batched")
             kept = status.get("output") != earlier.get("output") if batched else status.get("returned")
             for each in attempt.executions:

@@ -64,16 +64,20 @@ class Rig:
         self.record = Record()
         self.referee, self.cluster = Referee(self), Cluster(self)
         self.settings = Settings(pod_retention=timedelta(seconds=self.random.choice((0, 10))))
-        self.crashes = 0
+        self.starts = 0
         self.operator = None
         self._wire = None
         self._serving = asyncio.Event()
         self._tasks, self._operator_tasks = {}, {}
         self._closed = False
-        self._countdown, self._counted = 0, asyncio.Event()
+        self._awaited, self._countdown, self._counted = None, 0, asyncio.Event()
 
     def trace(self, source, text):
         self.lines.append((self._loop.time(), source, text))
+        if source == self._awaited:
+            self._countdown -= 1
+            if not self._countdown:
+                self._counted.set()
 
     def story(self):
         return "\n".join(f"{at:9.3f} {source:8} {text}" for at, source, text in self.lines)
@@ -97,11 +101,15 @@ class Rig:
         store, launcher = FaultyStore(self.store, wire), FaultyLauncher(self.cluster, wire)
         self.operator = Operator(store, launcher, self.clock, self.settings)
         self.trace("operator", "starts")
+        self.starts += 1
         self._operator_tasks = dict.fromkeys(map(self.spawn, (self.operator.run(), self._open_gateway())))
+
+    @property
+    def is_up(self):
+        return not self._wire.cut
 
     def kill(self):
         self.trace("operator", "dies")
-        self.crashes += 1
         self._wire.cut = True
         self._serving.clear()
         for task in self._operator_tasks:
@@ -143,9 +151,9 @@ class Rig:
             await asyncio.sleep(pause := min(pause * 1.3, 5))
         return True
 
-    async def after_writes(self, count, seconds):
-        """Return straight after that many more writes, or after that long."""
-        self._countdown = count
+    async def after(self, count, source, seconds):
+        """Return straight after that many more lines of the trace from `source`, or after that long."""
+        self._awaited, self._countdown = source, count
         self._counted.clear()
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
@@ -184,9 +192,6 @@ class Rig:
         change = "gone" if deleted else " ".join(filter(None, state)) if before else "created"
         self.trace("store", f"{body['kind']} {meta['name']} v{meta['resourceVersion']} {change}")
         self.referee.committed(before, body, deleted)
-        self._countdown -= 1
-        if not self._countdown:
-            self._counted.set()
 
     async def close(self):
         self._closed = self._wire.cut = True

@@ -24,7 +24,6 @@ async def _play(seed):
     workload = Workload(dice)
     async with running_rig(seed) as rig:
         rig.referee.limits = workload.limits
-        rig.features = workload.features
         for body in [*workload.library, *map(manifest_of, workload.roots)]:
             rig.trace("given", f"{body['kind']} {body['metadata']['name']} {json.dumps(body['spec'])}")
         for unit in (unit for root in workload.roots for unit in root.walk() if unit.mode):
@@ -43,7 +42,7 @@ async def _play(seed):
 
 
 async def _storm(rig, user, workload, dice):
-    share = dice.choice((0.15, 0.3, 0.6))
+    share = dice.choice((0.25, 0.5, 0.8))
     rig.faults.rates = {fault: most * dice.random() for fault, most in RATES.items() if dice.random() < share}
     commands = [command for command in COMMANDS if dice.random() < 0.3]
     rig.trace("given", f"faults {sorted(rig.faults.rates)}; commands {commands}")
@@ -51,26 +50,28 @@ async def _storm(rig, user, workload, dice):
         await rig.submit(root)
         await asyncio.sleep(dice.choice((0, 0, 1)))
     for _ in range(dice.randint(2, 7)):
-        await _some_writes(rig, dice)
+        await _a_bad_moment(rig, dice)
+        if rig.is_up and rig.faults.strikes("crash", "between writes"):
+            rig.crash()
         if commands and dice.random() < 0.7:
             await user.command(dice.choice(commands))
     if "retry" in commands:
         await rig.until(lambda: all(is_final(body) or phase_of(body) == "Held" for body in user.roots()), 60)
         await user.command("retry")
-        await _some_writes(rig, dice)
+        await _a_bad_moment(rig, dice)
         await user.command(dice.choice(commands))
     await rig.until(lambda: not _unfinished(rig), 40)
     rig.faults.rates = {}
     rig.trace("calm", "faults stop")
 
 
-async def _some_writes(rig, dice):
+async def _a_bad_moment(rig, dice):
     """Commands come mostly while the operator is busy, since that is when they can surprise it."""
-    if dice.random() < 0.3:
-        await asyncio.sleep(dice.uniform(0, 6))
-    else:
-        await rig.after_writes(dice.randint(1, 12), 6)
-        await asyncio.sleep(dice.choice((0, 0.002, 0.01)))
+    source, most = dice.choice(
+        (("store", 15), ("store", 15), ("fault", 3), ("fault", 3), ("run", 3), (None, 1))
+    )
+    await rig.after(dice.randint(1, most), source, dice.uniform(0, 12))
+    await asyncio.sleep(dice.choice((0, 0, 0.002, 0.01)))
 
 
 def _unfinished(rig):

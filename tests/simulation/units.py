@@ -23,6 +23,7 @@ class Unit:
     """For do, rescue and undo: how each call ends, the last for ever. By default it completes."""
     odd_item: int | None = None
     """If set, only this item follows the scripts."""
+    complaint: str = "no"
     seconds: float = 1.0
     queue: str = "default"
     mode: str | None = None

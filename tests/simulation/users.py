@@ -16,6 +16,7 @@ COMMANDS = (
     "delete",
     "delete a step",
     "cancel a step",
+    "cancel a group",
 )
 
 
@@ -42,14 +43,16 @@ class User:
             "fail": self._gates(),
             "delete a step": [job for job in jobs if "parent" in job["spec"].get("link", ())],
             "cancel a step": [job for job in jobs if "parent" in job["spec"].get("link", ())],
+            "cancel a group": [
+                body for body in self._rig.store.everything("Workflow") if "link" in body["spec"]
+            ],
         }.get(name, self.roots())
         if candidates:
             await self.do(name, self._random.choice(candidates))
 
     async def do(self, name, body):
-        rig, unit = self._rig, self._unit(body)
-        if unit:
-            self._record.commands[unit.root].add(name)
+        rig, unit = self._rig, self._record.unit_of(body)
+        self._record.commands[unit.root].add(name)
         rig.trace("user", f"{name}: {body['metadata']['name']}")
         rig.faults.struck[name] += 1
         with suppress(NotFound):
@@ -77,9 +80,6 @@ class User:
         for body in self._held():
             await self.do(self._random.choice(("cancel", "complete", "retry")), body)
 
-    def _unit(self, body):
-        return self._record.units.get(body["spec"].get("link", {}).get("step") or body["metadata"]["name"])
-
     def _gates(self):
         return [
             job
@@ -95,7 +95,7 @@ class User:
 
     async def _complete(self, body, unit):
         step = body["status"].get("failedStep") if body["kind"] == "Workflow" else None
-        output = {"for": step or (unit and unit.name), "hand": len(self._record.by_hand)}
+        output = {"for": step or unit.name, "hand": len(self._record.by_hand)}
         self._record.by_hand.append(output)
         await self._rig.ask(body, "complete", output=output, **({"step": step} if step else {}))
 

@@ -1,0 +1,32 @@
+"""Safeguards to take out of the operator, to show that the simulation notices."""
+
+from dataclasses import replace
+from unittest import mock
+
+from backstay.engine import attempt, saga
+from backstay.runtime.runs import Runs
+
+
+def _undo_order():
+    """Undo in the order of the steps, and not in reverse."""
+    return mock.patch.object(saga, "order", lambda plan: plan.edges(is_finally=False))
+
+
+def _waiting_for_pods():
+    """Take a pod that has been told to stop for one that has."""
+    follow = attempt.follow
+
+    def hasty(decision, running):
+        if (process := decision.facts.process) and process.deleted_by:
+            decision.facts.process = replace(process, state="Ended")
+        return follow(decision, running)
+
+    return mock.patch.object(attempt, "follow", hasty)
+
+
+def _keeping_jobs():
+    """Let a finished Job go before its run has stored the result."""
+    return mock.patch.object(Runs, "awaits", lambda self, job: False)
+
+
+SABOTAGE = {"undo-order": _undo_order, "waiting-for-pods": _waiting_for_pods, "keeping-jobs": _keeping_jobs}
