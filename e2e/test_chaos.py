@@ -6,6 +6,7 @@ For a long run: `pytest e2e/test_chaos.py --sagas 200 -s`.
 import itertools
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 
 import pytest
 
@@ -51,6 +52,11 @@ def stop_those_that_wait(stage, waiting):
 def run_in_waves(stage, count, faults):
     """Each fault strikes just after a wave is let go, while earlier waves are being stopped and undone."""
     sagas, waiting = [], []
+
+    def at_the_latch(batch):
+        stop_those_that_wait(stage, waiting)
+        return {f"{each.name}/a" for each in batch} <= begun(stage)
+
     waves = max(len(faults), count // WAVE)
     for wave, fault in zip(range(waves), itertools.cycle(faults)):
         latch = f"wave-{wave}"
@@ -59,13 +65,7 @@ def run_in_waves(stage, count, faults):
             stage.run(each.name, *each.steps, retry=RETRY)
         sagas += batch
         waiting += [each for each in batch if each.fate in ("cancel", "delete")]
-        firsts = {f"{each.name}/a" for each in batch}
-
-        def at_the_latch(firsts=firsts):
-            stop_those_that_wait(stage, waiting)
-            return firsts <= begun(stage)
-
-        eventually(at_the_latch, f"{latch} to begin", 2 * PATIENCE, interval=0.5)
+        eventually(partial(at_the_latch, batch), f"{latch} to begin", 2 * PATIENCE, interval=0.5)
         stage.recorder.open(latch)
         fault()
     eventually(lambda: stop_those_that_wait(stage, waiting), "the last steps", 2 * PATIENCE, interval=0.5)

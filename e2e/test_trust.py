@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 
+from backstay.engine.facts import attempt_id
 from backstay_worker import wire
 from e2e.harness.namespaces import RESTRICTED
 from e2e.harness.stage import act, ending, step
@@ -40,7 +41,7 @@ def attempts(stage):
     job = stage.job("held", act("held", "caller", stumble=1, hold="held"))
     stage.recorder.wait_for("held", times=2)
     uid = stage.api.get(job)["metadata"]["uid"]
-    yield f"{uid}/1", f"{uid}/2"
+    yield attempt_id(uid, 1), attempt_id(uid, 2)
     stage.recorder.open("held")
     assert stage.output(job) == stage.recorder.wait_for("held", times=2)["number"]
 
