@@ -72,13 +72,17 @@ def format_path(path: Path) -> str:
     ).removeprefix(".")
 
 
+def nearest(name: str, candidates: Iterable[str]) -> str | None:
+    if len(name) > 100:
+        return None
+    by_lower = {other.lower(): other for other in islice(candidates, 10_000) if other != name}
+    return next((by_lower[near] for near in difflib.get_close_matches(name.lower(), by_lower, n=1)), None)
+
+
 def suggest(name: str, candidates: Iterable[str]) -> str:
     """The end of a message that offers the nearest candidate, or nothing if none is near."""
-    if len(name) > 100:
-        return ""
-    by_lower = {other.lower(): other for other in islice(candidates, 10_000) if other != name}
-    nearest = difflib.get_close_matches(name.lower(), by_lower, n=1)
-    return f" (did you mean {by_lower[nearest[0]]!r}?)" if nearest else ""
+    near = nearest(name, candidates)
+    return "" if near is None else f" (did you mean {near!r}?)"
 
 
 def describe(value: object) -> str:

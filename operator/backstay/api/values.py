@@ -9,7 +9,6 @@ import json
 import re
 import secrets
 import zlib
-from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from backstay.api import limits

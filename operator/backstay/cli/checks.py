@@ -105,8 +105,7 @@ def require_callable(template: str, known: Library, *, images: bool) -> None:
     """Raises Invalid unless a run of just this template could start."""
     if problems := check(parse(Workflow, {"spec": {"template": template}}), known, images=images):
         raise Invalid(
-            replace(_hinted(each, known), path=()) if each.path == ("spec", "template") else each
-            for each in problems
+            replace(each, path=()) if each.path == ("spec", "template") else each for each in problems
         )
 
 
@@ -153,16 +152,7 @@ def _problems(document: Document, known: Library, images: bool) -> Iterator[Prob
     if isinstance(resource, Job | Workflow | WorkflowTemplate):
         for problem in check(resource, known, images=images):
             if document.resource or _REFERENCES.intersection(problem.path):
-                yield replace(_hinted(problem, known), path=(*problem.path[:1], *inner, *problem.path[1:]))
-
-
-def _hinted(problem: Problem, known: Library) -> Problem:
-    """A plan knows only the Workers and templates that it names, so it cannot offer the nearest other."""
-    missing = _MISSING.match(problem.message)
-    if not missing or "(did you mean" in problem.message:
-        return problem
-    hint = suggest(missing[2], known.workers if missing[1] == "worker" else known.templates)
-    return replace(problem, message=missing[0] + hint + problem.message[missing.end() :])
+                yield replace(problem, path=(*problem.path[:1], *inner, *problem.path[1:]))
 
 
 def _salvage(document: Document) -> Resource | None:

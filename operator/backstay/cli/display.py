@@ -53,7 +53,14 @@ class Transcript(Display):
         now = datetime.now(UTC)
         self.print([_change(report.name, report, now)] if report.final else self._changes(report, now))
 
-    def _changes(self, report: Report, now: datetime) -> Iterator[Line]:
+    def _changes(self, report: Report, now: datetime) -> list[Line]:
+        """In the order in which they happened, which in an undo is not that of the tree."""
+        changed = sorted(
+            self._changed(report), key=lambda each: each[1].finished_at or each[1].started_at or now
+        )
+        return [_change(path, step, now) for path, step in changed]
+
+    def _changed(self, report: Report) -> Iterator[tuple[str, StepReport]]:
         for path, step in tree.walk(report, report.name):
             if step.phase == "Pending" and step is not report:
                 continue
@@ -63,7 +70,7 @@ class Transcript(Display):
             if state != before or (overdue and step is not report):
                 self._told[report.kind, path] = state, time.monotonic()
                 if step.reason or step.phase not in ("Pending", "Scheduled", "Available"):
-                    yield _change(path, step, now)
+                    yield path, step
 
 
 def _change(path: str, step: StepReport, now: datetime) -> Line:

@@ -128,7 +128,9 @@ def _fan_out(report: StepReport, batches: list[Object], tally: Tally | None) -> 
         report.items = Items(tally.total, tally.succeeded, tally.failed, tally.started_at, tally.secret)
         report.started_at = tally.started_at
     live = [job["status"] for job in batches if "status" in job and not is_final(job)]
-    if live and not any(status.get("phase") == "Executing" and "reason" not in status for status in live):
+    # Once it is under way, a wait for the next slot is not news.
+    going = (None, "QueueFull", "WaitingForPool") if tally and tally.succeeded else (None,)
+    if live and not any(status.get("reason") in going for status in live):
         report.phase = live[0].get("phase", "Scheduled")
         report.reason, report.message = live[0].get("reason"), live[0].get("message", "")
     errors = [error for job in batches for error in job.get("status", {}).get("errors", ())]

@@ -1,19 +1,20 @@
 """The Workers and WorkflowTemplates that a spec can name."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from backstay.api import values
 from backstay.api.base import Model, Object
 from backstay.api.ledger import Source
-from backstay.api.problems import Invalid, Problem, parse, suggest
+from backstay.api.problems import Invalid, Problem, nearest, parse, suggest
 from backstay.api.task import WorkerSpec
 from backstay.api.workflow import TemplateSpec, WorkflowSpec
 from backstay.engine import tasks
 from backstay.engine.tasks import Path
 
 M = TypeVar("M", bound=Model)
+_MOST_SUGGESTED = 20
 
 
 class Missing(Invalid):
@@ -66,22 +67,34 @@ def within(error: Invalid, path: Path, what: str) -> Invalid:
 
 
 def gather(spec: WorkflowSpec, library: Library) -> Source:
-    """The spec with a copy of every Worker and template that it can reach."""
+    """The spec with a copy of every Worker and template that it can reach.
+
+    For a name that is missing it has the nearest, which the error will then suggest.
+    """
     body = spec.model_copy(update={"cancel": None, "suspend": None, "link": None}).dump()
     source, unread = Source(spec=body), [body]
     while unread:
-        for kind, name in _named(unread.pop()):
-            if kind == "worker" and name in library.workers:
-                source.workers[name] = library.workers[name]
-            elif kind == "template" and name in library.templates and name not in source.templates:
-                source.templates[name] = library.templates[name]
-                unread.append(library.templates[name])
+        workers, templates = _named(unread.pop())
+        source.workers |= _found(workers, library.workers)
+        called = _found(templates, library.templates)
+        unread += [template for name, template in called.items() if name not in source.templates]
+        source.templates |= called
     return source
 
 
-def _named(spec: Object) -> Iterator[tuple[str, Any]]:
-    yield "template", spec.get("template")
-    for step in (*(spec.get("steps") or ()), *(spec.get("finally") or ())):
-        yield "template", step.get("workflow")
-        for task in (step, step.get("compensate") or {}, step.get("rescue") or {}):
-            yield "worker", task.get("worker")
+def _found(names: list[str], specs: Mapping[str, Object]) -> dict[str, Object]:
+    near = [nearest(name, specs) for name in [name for name in names if name not in specs][:_MOST_SUGGESTED]]
+    return {name: specs[name] for name in (*names, *near) if name and name in specs}
+
+
+def _named(spec: Object) -> tuple[list[str], list[str]]:
+    """The Workers and the templates that a spec names."""
+    steps = [*(spec.get("steps") or ()), *(spec.get("finally") or ())]
+    workers = {
+        task.get("worker")
+        for step in steps
+        for task in (step, step.get("compensate"), step.get("rescue"))
+        if task
+    }
+    templates = {spec.get("template"), *(step.get("workflow") for step in steps)}
+    return sorted(filter(None, workers - set(spec.get("workers") or ()))), sorted(filter(None, templates))

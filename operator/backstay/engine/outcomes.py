@@ -34,7 +34,8 @@ def conclude(decision: Decision, ending: Ending) -> None:
         status.returned = True
         if ending.message:
             _remember(decision, ending)
-        decision.rest(JobPhase.AWAITING, Reason.ITEMS_FAILED if ending.message else None, ending.message)
+        reason = Reason.ITEMS_FAILED if ending.message else Reason.AWAITING_CHILDREN
+        decision.rest(JobPhase.AWAITING, reason, ending.message)
     elif ending.kind == "cancel":
         decision.finish(JobPhase.CANCELLED, ending.reason, ending.message)
     elif ending.kind == "snooze":

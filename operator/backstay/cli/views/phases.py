@@ -50,6 +50,8 @@ def why(step: StepReport, now: datetime) -> str:
         )
     if reason == "AwaitingChildren" and step.children:
         return ""
+    if reason == "Enqueued":
+        return message
     if step.phase == "Skipped":
         return message or "its `when` is false"
     if step.phase == "Cancelled" and not (reason or message or step.attempts):
