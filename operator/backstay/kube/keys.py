@@ -22,6 +22,18 @@ from backstay_worker import wire
 _LIFETIME = timedelta(days=30 * 365)
 _AUTHORITY = "backstay-ca"
 _ENTRIES = ("ca.crt", "tls.crt", "tls.key", "signing.key")
+# Strict verifiers, such as Python's default since 3.13, refuse an authority that does not say so.
+_SIGNS_CERTIFICATES = x509.KeyUsage(
+    key_cert_sign=True,
+    crl_sign=False,
+    digital_signature=False,
+    content_commitment=False,
+    key_encipherment=False,
+    data_encipherment=False,
+    key_agreement=False,
+    encipher_only=False,
+    decipher_only=False,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +75,11 @@ async def obtain(store: Store, namespace: str, name: str) -> Keys:
 def generate() -> Keys:
     """The authority's own key is thrown away, so it can never sign anything else."""
     root, leaf = ec.generate_private_key(ec.SECP256R1()), ec.generate_private_key(ec.SECP256R1())
-    authority = _certificate(_AUTHORITY, root).add_extension(x509.BasicConstraints(True, 0), critical=True)
+    authority = (
+        _certificate(_AUTHORITY, root)
+        .add_extension(x509.BasicConstraints(True, 0), critical=True)
+        .add_extension(_SIGNS_CERTIFICATES, critical=True)
+    )
     certificate = (
         _certificate(wire.SERVER_NAME, leaf)
         .add_extension(x509.SubjectAlternativeName([x509.DNSName(wire.SERVER_NAME)]), critical=False)
