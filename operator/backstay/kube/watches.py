@@ -55,7 +55,7 @@ class KopfStore(KubeStore):
                 event = await feed.events.get()
                 if event == "gap":
                     # Every change waits behind the listing, so that none is followed by an older state.
-                    feed.held_since = time.monotonic()
+                    feed.held_since, feed.listing_due = time.monotonic(), False
                     listing = await self._list_patiently(outage, kind, namespace, selector, name)
                     feed.held_since = math.inf
                     listed = listing.version
@@ -94,7 +94,14 @@ class _Feed:
         self.events: asyncio.Queue[Change | Literal["gap"]] = asyncio.Queue()
         self.heard = time.monotonic()
         self.held_since = math.inf
+        self.listing_due = False
         self._listed = False
+
+    def _ask_for_listing(self) -> None:
+        """One that has yet to begin will do. Or a slow server would be asked for ever more of them."""
+        if not self.listing_due:
+            self.listing_due = True
+            self.events.put_nowait("gap")
 
     async def run(self, reclaim_signals: Callable[[], None]) -> None:
         while True:
@@ -142,12 +149,12 @@ class _Feed:
             now = time.monotonic()
             if not self._listed:
                 # kopf waits in silence for a kind that it did not find. A listing says what is wrong.
-                self.events.put_nowait("gap")
+                self._ask_for_listing()
             if now - max(started, self.heard) > (SILENT_SECONDS + 5 if self._listed else CALL_SECONDS):
                 raise Unavailable("it has gone silent")
             if now > due:
                 due = now + RELIST_SECONDS
-                self.events.put_nowait("gap")
+                self._ask_for_listing()
 
     async def _relay(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
@@ -160,7 +167,8 @@ class _Feed:
         watching = "watch" in request.url.query
         listing = request.url.path.endswith(self.path) and not watching
         if listing:
-            request.url = request.url.update_query(labelSelector=_NOTHING)
+            # From the server's cache, however old: a fresh answer may have to decode every object in etcd.
+            request.url = request.url.update_query(labelSelector=_NOTHING, resourceVersion=0)
         response = await send(request)
         if response.status == 401:
             response.close()
@@ -168,7 +176,7 @@ class _Feed:
             raise Unavailable("the credentials were refused")
         if listing and (response.ok or response.status in (403, 404)):
             self._listed = True
-            self.events.put_nowait("gap")
+            self._ask_for_listing()
         elif watching and response.ok:
             response.content.on_eof(self._hear)
         return response
