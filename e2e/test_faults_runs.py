@@ -8,6 +8,9 @@ from e2e.harness.api import path
 from e2e.harness.stage import ONCE, act, ending, resource, step
 from e2e.harness.waiting import PATIENCE
 
+# The namespace controller may have those of many other tests to delete first.
+NAMESPACE_PATIENCE = 300
+
 
 @pytest.fixture
 def stage(module_stage):
@@ -143,6 +146,7 @@ def test_a_deleted_run_is_undone_and_then_goes(stage, policy):
         stage.api.wait_for_list(stage.path(plural), settled, PATIENCE, labelSelector=selector)
 
 
+@pytest.mark.timeout(3 * NAMESPACE_PATIENCE)
 def test_a_namespace_goes_in_mid_run_and_the_run_says_what_was_not_undone(api, make_stage):
     stage = make_stage()
     stage.api.patch(
@@ -152,23 +156,29 @@ def test_a_namespace_goes_in_mid_run_and_the_run_says_what_was_not_undone(api, m
     run = start_saga(stage, "doomed")
     stage.keep(run)
     api.delete(path("namespaces", name=stage.namespace))
-    status = stage.finished(run)
+    status = api.wait_for(run, lambda run: run["status"]["finishedAt"], NAMESPACE_PATIENCE)["status"]
     stage.let_go(run)
     assert status["phase"] == "CompensationFailed"
     assert "not undone: a, b" in status["message"] or "not undone: b, a" in status["message"]
-    api.wait_until_gone(path("namespaces", name=stage.namespace), PATIENCE)
+    api.wait_until_gone(path("namespaces", name=stage.namespace), NAMESPACE_PATIENCE)
 
 
 @pytest.mark.parametrize("side", ["client", "server"])
 def test_a_gitops_tool_sees_no_drift_and_no_children_of_its_own(stage, kubectl, side):
     name = f"tracked-{side}"
-    manifest = resource("Workflow", name, steps=[step(name, "a", "shell")])
+    manifest = resource("Workflow", name, steps=[step(name, "a", "shell", hold=name)])
     manifest["metadata"] |= {
         "labels": {"app.kubernetes.io/instance": "gitops"},
         "annotations": {"argocd.argoproj.io/tracking-id": "gitops"},
     }
     options = ["-n", stage.namespace, f"--server-side={side == 'server'}", "-f", "-"]
     kubectl("apply", *options, input=json.dumps(manifest))
+    stage.recorder.wait_for(f"{name}/a")
+    for plural in ("jobs", "pods", "configmaps"):
+        children = stage.list(plural, labelSelector=f"backstay.dev/workflow={name}")
+        assert children
+        assert "gitops" not in json.dumps([child["metadata"] for child in children])
+    stage.recorder.open(name)
     run = stage.path("workflows", name)
     status = stage.finished(run)
     stage.api.wait_for(run, lambda run: not run["metadata"].get("finalizers"))
@@ -176,10 +186,6 @@ def test_a_gitops_tool_sees_no_drift_and_no_children_of_its_own(stage, kubectl, 
     assert kubectl("diff", *options, input=json.dumps(manifest)).stdout == ""
     kubectl("apply", *options, input=json.dumps(manifest))
 
-    for plural in ("jobs", "pods", "configmaps"):
-        children = stage.list(plural, labelSelector=f"backstay.dev/workflow={name}")
-        assert children
-        assert "gitops" not in json.dumps([child["metadata"] for child in children])
     stage.catch_up()
     assert stage.api.get(run)["status"] == status
     assert stage.recorder.begun(f"{name}/") == ["a"]

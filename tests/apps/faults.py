@@ -4,13 +4,13 @@ import http.client
 import json
 import os
 import socket
-import ssl
 import time
 from pathlib import Path
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlencode
 from urllib.request import urlopen
 
 from backstay_worker import Discard, handler, wire
+from backstay_worker.connection import Gateway
 
 
 def recorder(verb, **query):
@@ -66,10 +66,9 @@ def call_gateway(path=wire.INPUT_PATH, body=None, token=True, oversized=None):
         file = Path(os.environ[wire.TOKEN_FILE_ENV] if token is True else token)
         headers["Authorization"] = f"Bearer {file.read_text().strip()}"
     content = json.dumps(body or {}).encode() + b" " * (wire.MAX_BODY if oversized else 0)
-    url = urlsplit(os.environ[wire.GATEWAY_ENV])
-    tls = ssl.create_default_context(cadata=os.environ[wire.GATEWAY_CA_ENV])
-    connection = http.client.HTTPConnection(url.hostname, url.port)
-    plain = socket.create_connection((url.hostname, url.port), 60)
-    with tls.wrap_socket(plain, server_hostname=wire.SERVER_NAME) as connection.sock:
+    gateway = Gateway(os.environ)
+    connection = http.client.HTTPConnection(gateway.host, gateway.port)
+    plain = socket.create_connection((gateway.host, gateway.port), 60)
+    with gateway.tls.wrap_socket(plain, server_hostname=wire.SERVER_NAME) as connection.sock:
         connection.request("POST", path, iter([content]) if oversized == "chunked" else content, headers)
         return connection.getresponse().status
