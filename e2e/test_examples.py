@@ -140,12 +140,14 @@ def test_flaky(apply, client, cli):
 
 
 def test_purchase(apply, client, cli):
-    def signal(order, address):
-        args = {"order": order, "address": address, "wait": "1s"}
+    def signal(order):
+        args = {"order": order, "address": "Lisbon", "wait": "1s"}
         return client.signal("purchases", "purchase", f"order-{order}", args)
 
     apply("purchase")
-    stuck, second, other = signal(42, "Atlantis"), signal(42, "Lisbon"), signal(43, "Lisbon")
+    args = ["--arg", "order=42", "--arg", "address=Atlantis", "--arg", "wait=1s"]
+    stuck = cli("signal", "purchases", "purchase", "order-42", *args).stdout.strip()
+    second, other = signal(42), signal(43)
 
     assert client.wait_all(["order-1", other], PATIENCE) == [{"purchased": 1}, {"purchased": 43}]
     eventually(
@@ -157,7 +159,7 @@ def test_purchase(apply, client, cli):
     cli("complete", "help-order-42")
 
     assert client.wait_all([stuck, second], PATIENCE) == [{"purchased": 42}] * 2
-    assert_in_turn(stuck.get(), second.get())
+    assert_in_turn(client.get(stuck), second.get())
     closing = [job.name for job in client.list("Job") if job.program == "mark_complete"]
     assert sorted(each["closed"] for each in client.wait_all(closing, PATIENCE)) == [1, 42, 42, 43]
 
@@ -201,11 +203,12 @@ def test_a_refused_tenant_is_rolled_back(tenant, client, cli):
     assert_in_turn(database, configure)
 
 
-def test_schedule(apply, kubectl, namespace, client):
+def test_schedule(apply, kubectl, namespace, client, cli):
     apply("schedule")
     tick = eventually(lambda: client.schedules()[0].next_at, "the next tick")
     # On the night that the clocks go forward, there is no 02:30.
     assert f"{tick.astimezone(ZoneInfo('Europe/Paris')):%H:%M}" in ("02:30", "03:00")
+    assert "30 2 * * *" in cli("list", "schedules").stdout
 
     every_second = json.dumps({"spec": {"cron": "* * * * * *"}})
     kubectl("-n", namespace, "patch", "bsched", "nightly", "--type=merge", "-p", every_second)
