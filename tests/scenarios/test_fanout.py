@@ -379,3 +379,31 @@ def test_a_map_is_retried_and_undone(stage, backstay):
     assert (run.wait().phase, sorted(stage.items("undo-each"))) == ("Compensated", ["a", "b", "c"])
     run.retry()
     assert backstay.result(run.name) == ["aa", "bb", "cc"]
+
+
+@batched
+def test_an_item_whose_undo_cannot_be_computed_does_not_keep_the_others_from_theirs(stage, size):
+    stage.script("a", Discard())
+    each = {"items": [{"id": 1}, {}, {"id": 3}], "batchSize": size}
+    run = fan(stage, each, step("a", "each"), undo={"args": {"id": "${item.id}"}})
+    assert run.wait().phase == "CompensationFailed"
+    assert sorted(job.args["id"] for job in stage.jobs("undo-each")) == [1, 3]
+
+
+@pytest.mark.parametrize("retries", [0, 1, 2])
+def test_an_item_whose_child_failed_is_undone_once_however_often_it_was_retried(stage, backstay, retries):
+    def each(job):
+        job.register("a", job.args, compensate="undo-a")
+        job.register("b", job.args)
+
+    stage.script("each", each)
+    stage.script("b", doubles(_1=[Discard(), Discard()]))
+    run = fan(stage, {"range": 2}, gate("approve", "each"), undo=True, onFailure="Hold")
+    for _ in range(retries):
+        backstay.drain()
+        run.retry()
+    backstay.drain()
+    run.delete()
+    backstay.drain()
+    assert [sorted(stage.items(name)) for name in ("each", "a", "undo-a", "undo-each")] == [[0, 1]] * 4
+    assert (stage.items("b").count(1), stage.leftovers()) == (1 + retries, [])

@@ -188,3 +188,10 @@ def test_a_fanned_out_secret_stays_secret_when_gathered(stage):
     each = step("a", output=SECRET, forEach={"range": 2, "batchSize": 2})
     steps = each, step("b", "a", args={"token": "${steps.a.output}"})
     assert stage.submit(*steps, result="${steps.b.output}").result() == [TOKEN] * 2
+
+
+def test_a_detached_childs_unique_key_is_hidden_and_still_drops_duplicates(stage, backstay):
+    stage.script("parent", lambda job: [job.enqueue("b", unique={"key": job.args["token"]}) for _ in "12"])
+    run(stage, step("parent", "a", args=GIVEN))
+    backstay.drain()
+    assert stage.order.count("b") == 1
