@@ -1,5 +1,6 @@
 """The command behind `make bench`."""
 
+import signal
 import time
 from pathlib import Path
 
@@ -67,6 +68,8 @@ def main(
     for part in ("controller", "entrypoint", "config"):
         if tekton and not (tekton / part).exists():
             raise click.BadParameter(f"{tekton} has no {part}", param_hint="--tekton")
+    # So that being terminated also removes the namespace, and whatever else was started.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     session = Session(runs, peer_runs or runs, scale, tekton, json_file)
     with session.stack:
         for name in names or _DEFAULT:

@@ -85,7 +85,7 @@ class Cluster:
         Writes are those of the whole cluster in the first run, with those that follow its end. CPU and
         memory are the operator's, or those of the process `controller`. `litter` is as for `clear`.
         """
-        pid = controller or self.operator_pid()
+        whose, pid = ("controller", controller) if controller else ("operator", self.operator_pid())
         samples, peaks, cpu, noisy = [], [], 0.0, 0
         for number in range(runs):
             self.clear(litter)
@@ -102,9 +102,9 @@ class Cluster:
                 writes = {" ".join(key): count / steps for key, count in made if key[0] in meters.WRITES}
         notes = {
             WRITES_PER_STEP: round(sum(writes.values()), 2),
-            "of which": ", ".join(f"{count:.2f} {what}" for what, count in writes.items() if count >= 0.01),
-            "controller CPU, ms a step": round(1000 * cpu / runs / steps, 1),
-            "controller peak MB": round(max(peaks)),
+            "chiefly": ", ".join(f"{count:.2f} {what}" for what, count in [*writes.items()][:8]),
+            f"{whose} CPU, ms a step": round(1000 * cpu / runs / steps, 1),
+            f"{whose} peak MB": round(max(peaks)),
         }
         return Figure(name, "s", samples, notes | ({"runs begun on a busy cluster": noisy} if noisy else {}))
 

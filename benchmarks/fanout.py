@@ -20,7 +20,7 @@ def fanout(session: Session) -> None:
     whole = _map(session, count, batch)
     rate = whole.rate(count, "items").times(peer, least=5)
     rate.notes = {"unlike": "Backstay acknowledges a batch, and oban each job"}
-    whole.compare(whole.notes["controller peak MB"], "MB in the operator", most=250)
+    whole.compare(whole.notes["operator peak MB"], "MB in the operator", most=250)
     whole.compare(whole.notes["largest status, KiB"], "KiB of status", most=64)
     session.report(whole.limit(60).times(tenth, most=12))
     session.report(rate)
