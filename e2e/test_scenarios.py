@@ -21,7 +21,7 @@ def client(api):
     api.create(path("namespaces"), {"metadata": {"name": namespace}})
     try:
         api.wait_for(path("serviceaccounts", namespace, "default"))
-        with Client(namespace=namespace) as client:
+        with Client(namespace=namespace, patience=PATIENCE) as client:
             yield client
     finally:
         api.delete(path("namespaces", name=namespace))
@@ -32,7 +32,7 @@ def diagnosed(request, client):
     request.node.stash[NAMESPACES] = [client.namespace]
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def images():
     return Images(handlers=os.environ["BACKSTAY_TEST_IMAGE"], shell=os.environ["BACKSTAY_SHELL_IMAGE"])
 
@@ -54,7 +54,7 @@ def public_text(api, client, operator_view):
 
 
 class TestOnTheCluster(Scenarios):
-    def test_a_run_is_retried_with_a_corrected_image(self, api, client, images):
+    def test_a_run_is_retried_with_a_corrected_image(self, client, images):
         step = shell(images, "echo 7 > $BACKSTAY_OUTPUT", name="a", retry=ONCE, startTimeout="5s")
         spec = {"result": "${steps.a.output}"}
         client.apply([resource("Workflow", "typo", steps=[step | {"image": "Not:an:image"}], **spec)])

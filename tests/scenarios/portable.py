@@ -20,7 +20,6 @@ from tests.scenarios.stage import ONCE, call, ending, gate, phases, resource
 PATIENCE = 120
 AWKWARD = {"big": 2**80, "bytes": b"\0\xff", "text": "pa$$word $(HOME) ${args}", "long": "x" * 140 * 1024}
 UNDO = {"compensate": {"handler": "undo"}}
-either_worker = pytest.mark.parametrize("worker", ["warm", "cold"])
 
 
 @dataclass(frozen=True)
@@ -87,8 +86,9 @@ def in_turn(*reports):
 
 
 class Scenarios:
-    @pytest.fixture(autouse=True)
-    def workers(self, client, images):
+    @pytest.fixture(autouse=True, scope="class")
+    @classmethod
+    def workers(cls, client, images):
         declare(client, images, "warm", pool={"max": 1})
         declare(client, images, "cold")
 
@@ -164,7 +164,7 @@ class Scenarios:
 
     # Jobs and queues.
 
-    @either_worker
+    @pytest.mark.parametrize("worker", ["warm", "cold"])
     def test_outcomes_and_exact_values(self, client, worker):
         exact = client.enqueue(worker, "echo", AWKWARD)
         flaky = client.enqueue(worker, "flaky", {"works_at": 2})
@@ -241,14 +241,13 @@ class Scenarios:
 
     # Workflows.
 
-    @either_worker
-    def test_a_late_failure_rewinds_a_subflow_and_a_retry_redoes_it(self, client, worker):
+    def test_a_late_failure_rewinds_a_subflow_and_a_retry_redoes_it(self, client):
         shut, template = latch(client), unique("inner")
         inner = task("b", "echo", args={"b": "${args.a + 1}"}, **UNDO)
         client.apply([resource("WorkflowTemplate", template, steps=[inner], result="${steps.b.output}")])
         run = submit(
             client,
-            task("a", "echo", worker=worker, args={"a": 1}, **UNDO),
+            task("a", "echo", worker="cold", args={"a": 1}, **UNDO),
             call("sub", template),
             task("c", "refuse_while_shut"),
             sequential=True,

@@ -17,7 +17,7 @@ def client():
         yield client
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def images():
     return Images(handlers="ignored", shell="ignored")
 
