@@ -28,7 +28,7 @@ def sweep(seeds, *, to_the_end):
                 break
         if count == 20:
             gc.freeze()
-        if count % 500 == 0 or count == len(seeds):
+        if count % 100 == 0 or count == len(seeds):
             print(
                 f"{count - failed} of {count} seeds clean in {time.process_time():.0f} s of CPU", flush=True
             )

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import json
+import os
 import random
 
 import pytest
@@ -14,6 +15,8 @@ from tests.simulation.rig import running_rig
 from tests.simulation.units import NAMESPACE, Unit, manifest
 from tests.simulation.users import User, is_final, phase_of
 
+# The limit of 5,000 takes half a minute of CPU.
+STEPS = int(os.environ.get("BACKSTAY_SIMULATED_STEPS", "500"))
 COMMAND = {"image": "tool", "command": ["do"]}
 POOLED = {"image": "app", "app": "app", "handler": "do", "pool": {"max": 4, "concurrency": 10}}
 
@@ -106,7 +109,7 @@ async def test_a_cancel_that_falls_in_a_gap_of_the_watch_is_found_by_the_listing
     await rig.submit(workflow(job("a", scripts={"do": ["hang"]})))
     await asyncio.sleep(10)
     always(rig, "watch Workflow", "relist")
-    await rig.store.patch(kinds.WORKFLOW, NAMESPACE, "w", {"spec": {"cancel": True}})
+    await User(rig, rig.random).do("cancel", find(rig, "Workflow", "w"))
     assert (await finished(rig, "Workflow", "w"))["phase"] == "Cancelled"
     assert rig.faults.struck["relist"]
 
@@ -209,12 +212,12 @@ async def test_a_queue_keeps_its_limit_and_its_order_across_a_restart(rig, progr
 
 @pytest.mark.timeout(600)
 @simulated
-async def test_status_stays_bounded_when_the_most_steps_all_fail_with_long_messages(rig):
+async def test_status_stays_bounded_when_many_steps_all_fail_with_long_messages(rig):
     rig.referee.checks = ()
     noise, sizes = random.Random(0), []
     steps = [
         job(f"s{number}", {"worker": "app"}, scripts={"do": ["retry"]}, complaint=noise.randbytes(2000).hex())
-        for number in range(limits.STEPS)
+        for number in range(STEPS)
     ]
     await rig.submit(
         workflow(*steps, workers={"app": POOLED}, retry={"maxAttempts": 1}, onFailure="Continue")
@@ -225,9 +228,9 @@ async def test_status_stays_bounded_when_the_most_steps_all_fail_with_long_messa
         await asyncio.sleep(1)
     assert (body["status"]["phase"], body["status"]["progress"]) == (
         "Failed",
-        f"{limits.STEPS}/{limits.STEPS}",
+        f"{STEPS}/{STEPS}",
     )
-    assert len(rig.record.executions) == limits.STEPS
+    assert len(rig.record.executions) == STEPS
     assert max(*sizes, len(json.dumps(body["status"]))) < 48 * limits.KIB
     assert max(len(json.dumps(each["status"])) for each in rig.store.everything("Job")) < 16 * limits.KIB
 
@@ -278,3 +281,57 @@ async def test_a_retry_reruns_only_the_failed_item_and_its_dependants(rig, on_fa
     assert sorted(ran(rig)) == ["do aside", "do fan[0]", *["do fan[1]"] * 3, "do fan[2]", "do sum"]
     outputs = [rig.record.of(fan, item)[-1].output for item in range(3)]
     assert rig.record.executions[-1].given["outputs"] == {"fan": outputs}
+
+
+@simulated
+async def test_a_pod_that_is_created_after_its_request_timed_out_is_stopped_before_the_undo(rig):
+    undo = {"compensate": {"command": ["undo"]}}
+    first = job("a", spec=undo)
+    await rig.submit(workflow(first, job("b", spec=undo, deps=[first], scripts={"do": ["hang"]})))
+    aim(rig, "create Pod w-b", "write lands after its timeout")
+    await rig.after(1, "fault", 60)
+    await User(rig, rig.random).do("cancel", find(rig, "Workflow", "w"))
+    assert (await finished(rig, "Workflow", "w"))["phase"] == "Compensated"
+    await asyncio.sleep(60)
+    assert ran(rig) in (["do a", "undo a"], ["do a", "do b", "undo b", "undo a"])
+
+
+@simulated
+async def test_a_cancel_waits_for_a_sub_flow_whose_creation_is_in_doubt(rig):
+    call = job("a", {"workflow": "inner"}, kind="subflow")
+    call.members = [job("f", spec={"name": "f"}, parent=call, is_finally=True, seconds=10)]
+    call.members += [job("b", spec={"name": "b"}, parent=call, scripts={"do": ["hang"]})]
+    inner = {"steps": [call.members[1].spec], "finally": [call.members[0].spec]}
+    await rig.store.create(manifest("WorkflowTemplate", "inner", inner))
+    aim(rig, "create Workflow", "crash with a write in flight")
+    await rig.submit(workflow(call))
+    await rig.after(1, "fault", 60)
+    await User(rig, rig.random).do("cancel", await rig.store.get(kinds.WORKFLOW, NAMESPACE, "w"))
+    assert await rig.until(lambda: is_final(rig.store.everything("Workflow")[0]))
+    assert [phase_of(each) for each in rig.store.everything("Workflow")] == ["Cancelled", "Cancelled"]
+
+
+@simulated
+async def test_a_fan_outs_results_reach_its_dependant_across_a_restart(rig):
+    fan = job("fan", POOLED, {"forEach": {"range": 2}}, items=2)
+    unused = aim(rig, "create Job w-sum", "crash with a write in flight")
+    await rig.submit(workflow(fan, job("sum", POOLED, deps=[fan])))
+    assert await rig.until(lambda: not unused)
+    aim(rig, "get ConfigMap w-fan-results", *["429 or 500"] * 5)
+    assert (await finished(rig, "Workflow", "w"))["phase"] == "Completed"
+    assert rig.record.executions[-1].given["outputs"] == {
+        "fan": [rig.record.of(fan, item)[0].output for item in range(2)]
+    }
+
+
+@simulated
+async def test_a_run_that_is_retried_holds_its_serial_key_again(rig):
+    await rig.submit(workflow(job("a", scripts={"do": ["discard", "complete"]}, seconds=20), serialKey="k"))
+    await finished(rig, "Workflow", "w")
+    await asyncio.sleep(5)
+    await User(rig, rig.random).do("retry", find(rig, "Workflow", "w"))
+    await asyncio.sleep(2)
+    await rig.submit(job("rival", spec={"serialKey": "k"}))
+    await finished(rig, "Job", "rival")
+    assert phase_of(find(rig, "Workflow", "w")) == "Completed"
+    assert ran(rig) == ["do a", "do a", "do rival"]

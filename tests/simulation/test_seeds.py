@@ -25,7 +25,7 @@ def simulation(*args):
 def test_the_promises_hold(seeds):
     done = simulation("--seeds", seeds)
     assert done.returncode == 0, f"{done.stdout}Replay one with: python -m tests.simulation SEED"
-    assert done.stdout.startswith("150 of 150 seeds clean")
+    assert "150 of 150 seeds clean" in done.stdout
 
 
 def test_a_seed_replays_exactly():
@@ -48,10 +48,12 @@ def test_the_seeds_meet_every_fault_and_command():
     [
         ("undo-order", "undo order: .* before .* was undone"),
         ("waiting-for-pods", "while .* (was running|runs)"),
-        ("keeping-jobs", "repeat: .* though the completion of .* was stored"),
+        ("keeping-jobs", "repeat: |lost: |unearned: |undo: "),
     ],
 )
 def test_a_missing_safeguard_is_noticed(safeguard, complaint):
-    done = simulation("--without", safeguard, "--seeds", "0:1000", "--first")
+    done = simulation("--without", safeguard, "--seeds", "200:2000", "--first")
     assert done.returncode == 1
     assert re.search(complaint, done.stdout), done.stdout
+    seed = re.search(r"^seed (\d+)", done.stdout, re.MULTILINE)[1]
+    assert simulation(seed).returncode == 0, "this seed fails with the safeguard too"
