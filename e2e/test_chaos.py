@@ -10,7 +10,7 @@ from functools import partial
 
 import pytest
 
-from e2e.chaos.sagas import RETRY, SUB_FLOW, saga
+from e2e.chaos.sagas import RETRY, SUB_FLOW, Saga, saga
 from e2e.chaos.verdict import breaches
 from e2e.cluster.host import ClusterError
 from e2e.harness.api import ApiError
@@ -88,16 +88,12 @@ def judge(stage, each):
 
 @pytest.mark.timeout(1800)
 def test_sagas_keep_every_promise_and_leave_nothing_behind(stage, operator, restart_apiserver, pytestconfig):
-    def kill_operator():
-        leader = operator.wait_for_leader()
-        send_signal(leader, "KILL")
-        operator.wait_for_restart(leader)
-
     count = pytestconfig.getoption("sagas")
     stage.api.patch(stage.path("workers", "pool"), {"spec": {"pool": {"max": 3, "idle": "10s"}}})
     stage.create("WorkflowTemplate", "sub-flow", **SUB_FLOW)
 
-    sagas = run_in_waves(stage, count, [restart_apiserver, lambda: kill_workers(stage), kill_operator])
+    faults = [restart_apiserver, partial(kill_workers, stage), partial(operator.kill, wait=False)]
+    sagas = run_in_waves(stage, count, faults)
 
     assert {each.name: found for each in sagas if (found := judge(stage, each))} == {}
     runs = Counter(stage.recorder.begun())
@@ -116,3 +112,22 @@ def test_sagas_keep_every_promise_and_leave_nothing_behind(stage, operator, rest
     for plural in ("workflows", "jobs", "pods", "secrets"):
         stage.until_none(plural)
     stage.until_none("configmaps", fieldSelector="metadata.name!=kube-root-ca.crt")
+
+
+@pytest.mark.parametrize(
+    ("fate", "runs", "breach"),
+    [
+        ("fail", "a last undo-last undo-a", None),
+        ("complete", "a", "last was lost"),
+        ("complete", "a a last", "a ran again after its result was recorded"),
+        ("complete", "a last undo-last", "last was undone in a run that completed"),
+        ("fail", "a last undo-last", "a was not undone"),
+        ("fail", "a undo-last last undo-a", "last ran after its undo began"),
+        ("fail", "a last undo-a undo-last", "a was undone before its dependant last"),
+    ],
+)
+def test_the_verdict_sees_each_breach(fate, runs, breach):
+    two_steps = Saga("s", fate, [{"name": "a", "deps": []}, {"name": "last", "deps": ["a"]}])
+    events = enumerate(itertools.product(runs.split(), ("begin", "end")))
+    notes = [{"who": f"s/{who}", "what": what, "number": number} for number, (who, what) in events]
+    assert [*breaches(two_steps, notes, {"a": 0})] == ([breach] if breach else [])

@@ -155,7 +155,7 @@ class TestAnUndoUnderWay(Case):
     def prepare(self):
         self.stage.catch_up()
         stuck = step("late", "b", hold="never") | {"compensate": act("late/undo-b", hold="undo")}
-        self.late = self.stage.run("late", step("late", "a"), stuck, sequential=True, deadline="15s")
+        self.late = self.stage.run("late", step("late", "a"), stuck, sequential=True, deadline="25s")
         wait = container("wait", "wget", "-qO-", f"{self.recorder.url}/wait?latch=undo")
         stuck = step("slow", "b", "shell", hold="never")
         stuck["compensate"]["podTemplate"] = {"spec": {"initContainers": [wait]}}

@@ -18,7 +18,7 @@ def of_job(name):
 
 
 def test_a_run_that_no_node_can_take_ends_at_its_deadline_and_says_why(stage):
-    run = stage.run("greedy", step("greedy", "a", "shell") | {"resources": TOO_MUCH}, deadline="10s")
+    run = stage.run("greedy", step("greedy", "a", "shell") | {"resources": TOO_MUCH}, deadline="20s")
     status = stage.finished(run)
     assert ending(status) == ("Failed", "DeadlineExceeded")
     assert "Insufficient cpu" in status["message"]
