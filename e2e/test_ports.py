@@ -160,11 +160,11 @@ class TestKopf:
         assert run(store.get(kinds.TEMPLATE, namespace, "new")) == created
 
     def test_it_lists_again_now_and_then(self, run, store, watch, namespace, monkeypatch):
-        monkeypatch.setattr(watches, "RELIST_SECONDS", 0)
+        monkeypatch.setattr(watches, "RELIST_SECONDS", 0.5)
         events = watch(kinds.TEMPLATE, namespace)
         assert run(first(events, bool)).objects == []
         run(store.create(template(namespace, "a")))
-        assert names(run(first(events, lambda event: isinstance(event, Listing)))) == ["a"]
+        assert names(run(first(events, lambda event: isinstance(event, Listing) and event.objects))) == ["a"]
 
     @pytest.mark.parametrize("kind", [kinds.SECRET, kinds.Kind("Spare", "example.com/v1", "spares")])
     def test_a_standing_refusal_is_raised(self, run, watch, namespace, kind):

@@ -93,7 +93,7 @@ def describe(value: object) -> str:
         return "a huge number"
     if value is None or isinstance(value, int | float):
         return json.dumps(value)
-    return {dict: "a mapping", list: "a list"}.get(type(value), f"a {type(value).__name__}")
+    return "a mapping" if isinstance(value, dict) else f"a {type(value).__name__}"
 
 
 def parse(model: type[M], data: object, path: Path = ()) -> M:

@@ -68,7 +68,9 @@ def read(text: str, filename: str, problems: list[Problem]) -> list[Node]:
 
 
 def _yaml_events(text: str) -> Iterator[_Event]:
-    return ((event, event.start_mark.line + 1) for event in yaml.parse(text, _LOADER))
+    return (
+        (event, event.start_mark.line + 1 if event.start_mark else 0) for event in yaml.parse(text, _LOADER)
+    )
 
 
 def _is_json(text: str) -> bool:

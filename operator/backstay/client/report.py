@@ -31,7 +31,7 @@ class View:
         """Every field, in camelCase, ready for `values.dumps`."""
         return {
             key: getattr(self, name) if name in _OPAQUE else _plain(getattr(self, name))
-            for name, key in _keys(type(self))
+            for name, key in _keys(type(self))  # type: ignore[arg-type]
         }
 
 

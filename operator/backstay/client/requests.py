@@ -146,7 +146,7 @@ async def _children_named(objects: Objects, name: str) -> list[Object]:
     async def is_child(job: Object) -> bool:
         link = job["spec"].get("link", {})
         if link.get("role") != "step":
-            return link.get("role") == "detached"
+            return bool(link.get("role") == "detached")
         group = await objects.get(kinds.WORKFLOW, link["parent"]["name"])
         return group is not None and group["spec"].get("link", {}).get("role") == "children"
 

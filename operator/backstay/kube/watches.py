@@ -8,7 +8,9 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import aiohttp
@@ -20,12 +22,15 @@ from backstay.api.kinds import Kind
 from backstay.kube import replies
 from backstay.kube.server import CALL_SECONDS, CONNECT_SECONDS, Connector, Server, path
 from backstay.kube.store import SILENT_SECONDS, WATCH_SECONDS, KubeStore, Outage
-from backstay.ports import Change, Listing, Refused, Unavailable
+from backstay.ports import Change, Listing, Refused, StoreError, Unavailable
 
-RELIST_SECONDS = 300.0
+RELIST_SECONDS = 600.0
 DEAD_SECONDS = 3.0 * SILENT_SECONDS
 _RESTART_SECONDS = 1.0
+_CATCH_UP_SECONDS = 3.0
 _NOTHING = f"{names.GROUP}/nothing,!{names.GROUP}/nothing"
+
+_Events = asyncio.Queue[Change | Listing | Literal["gap"]]
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +55,8 @@ class KopfStore(KubeStore):
         outage, listed = Outage(kind), 0
         self._feeds.add(feed)
         feeding = asyncio.create_task(feed.run(self._reclaim_signals))
+        audit = _Audit(partial(self.list, kind, namespace, selector, name), feed.events)
+        auditing = asyncio.create_task(audit.run())
         try:
             while True:
                 event = await feed.events.get()
@@ -61,15 +68,22 @@ class KopfStore(KubeStore):
                     listed = listing.version
                     yield listing
                     del listing
+                elif isinstance(event, Listing):
+                    if event.version > listed:
+                        yield audit.updated(event)
+                    audit.end()
+                    del event
                 elif replies.version(event.object) > listed and name in (
                     None,
                     event.object["metadata"]["name"],
                 ):
+                    audit.note(event)
                     yield event
         finally:
             self._feeds.discard(feed)
             feeding.cancel()
-            await asyncio.wait([feeding])
+            auditing.cancel()
+            await asyncio.wait([feeding, auditing])
 
     async def _list_patiently(
         self, outage: Outage, kind: Kind, namespace: str | None, selector: str, name: str | None
@@ -84,6 +98,45 @@ class KopfStore(KubeStore):
                 return listing
 
 
+class _Audit:
+    """Lists now and then, in case an event was lost with no sign of a gap. Changes do not wait for it."""
+
+    def __init__(self, list_: Callable[[], Awaitable[Listing]], events: _Events) -> None:
+        self._list, self._events = list_, events
+        self._meanwhile: dict[str, Change] | None = None
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(RELIST_SECONDS)
+            if self._meanwhile is None:
+                self._meanwhile = {}
+                try:
+                    listing = await self._list()
+                except StoreError:
+                    self.end()
+                else:
+                    # A deletion is better heard from the stream, which has the object's last state.
+                    await asyncio.sleep(_CATCH_UP_SECONDS)
+                    self._events.put_nowait(listing)
+                    del listing
+
+    def note(self, change: Change) -> None:
+        if self._meanwhile is not None:
+            self._meanwhile[change.object["metadata"]["uid"]] = change
+
+    def updated(self, listing: Listing) -> Listing:
+        """The listing, with no object in an older state than has been told since it began."""
+        changes = (self._meanwhile or {}).items()
+        newer = {uid: each for uid, each in changes if replies.version(each.object) > listing.version}
+        objects = [body for body in listing.objects if body["metadata"]["uid"] not in newer]
+        return replace(
+            listing, objects=objects + [each.object for each in newer.values() if not each.deleted]
+        )
+
+    def end(self) -> None:
+        self._meanwhile = None
+
+
 class _Feed:
     """One kopf, streaming one collection."""
 
@@ -91,7 +144,7 @@ class _Feed:
         self._server, self._kind, self._namespace, self._selector = server, kind, namespace, selector
         self._resource = (*kind.api_version.rpartition("/")[::2], kind.plural)
         self.path = path(kind, namespace)
-        self.events: asyncio.Queue[Change | Literal["gap"]] = asyncio.Queue()
+        self.events: _Events = asyncio.Queue()
         self.heard = time.monotonic()
         self.held_since = math.inf
         self.listing_due = False
@@ -141,7 +194,6 @@ class _Feed:
     async def _supervise(self, tasks: set[asyncio.Task[Any]]) -> None:
         """Return, or raise, when kopf should be started again."""
         started = time.monotonic()
-        due = started + RELIST_SECONDS
         while True:
             done, _ = await asyncio.wait(tasks, timeout=CONNECT_SECONDS, return_when=asyncio.FIRST_COMPLETED)
             if done:
@@ -152,9 +204,6 @@ class _Feed:
                 self._ask_for_listing()
             if now - max(started, self.heard) > (SILENT_SECONDS + 5 if self._listed else CALL_SECONDS):
                 raise Unavailable("it has gone silent")
-            if now > due:
-                due = now + RELIST_SECONDS
-                self._ask_for_listing()
 
     async def _relay(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType

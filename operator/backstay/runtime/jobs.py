@@ -140,6 +140,9 @@ class Jobs:
             yield_to_urgent_work()
         if status.attempt and status.launches != before.launches and not status.attempt.pool:
             self._launches.owe(meta.uid, meta.namespace, status.attempt.pod)
+        if status.attempt and not before.attempt and status.serial_key:
+            # Or, deleted while the operator is down, it would take the knowledge of its key with it.
+            body = await world.writer.finalizer(body, names.RESULT_FINALIZER, wanted=True)
         if decision.before:
             labels = value_labels(body)
             await together(
