@@ -110,6 +110,7 @@ def _add_definitions(api: Api, config: Path, stack: ExitStack) -> None:
         body["spec"]["versions"] = [version for version in body["spec"]["versions"] if version["storage"]]
         api.create(path("customresourcedefinitions"), body)
         added.append(path("customresourcedefinitions", name=body["metadata"]["name"]))
+        stack.callback(api.wait_until_gone, added[-1])
         stack.callback(api.delete, added[-1])
     for definition in added:
         api.wait_for(definition, _is_established)
