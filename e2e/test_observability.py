@@ -82,7 +82,9 @@ def test_failures_and_undos_are_told_and_success_is_not(api, namespace, operator
 
 def test_the_chart_offers_a_monitor_and_alerts_on_metrics_that_exist(helm, operator_view):
     values = "monitoring.serviceMonitor=true,monitoring.alerts=true,monitoring.labels.release=prometheus"
-    text = helm("template", "backstay", "charts/backstay", "--set", values, "--set", "crds.enabled=false").stdout
+    text = helm(
+        "template", "backstay", "charts/backstay", "--set", values, "--set", "crds.enabled=false"
+    ).stdout
     rendered = {body["kind"]: body for body in yaml.safe_load_all(text) if body}
 
     monitor, service = rendered["ServiceMonitor"], rendered["Service"]
