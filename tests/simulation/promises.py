@@ -32,6 +32,10 @@ def no_overlap(record: Record, new: Execution):
 def no_repeat(record: Record, new: Execution):
     # What is failed from outside, or whose children fail, has not completed: a retry may run it again.
     reopened = any(unit.spec.get("external") or "rescue" in unit.spec for unit in new.unit.lineage[1:])
+    # A sub-flow whose Job was deleted cannot be resumed, so a retry starts it afresh.
+    reopened |= "delete a step" in record.commands[new.unit.root] and any(
+        "workflow" in unit.spec for unit in new.unit.lineage[1:]
+    )
     unsettled = new.unit.spec.get("external") or new.unit.members
     for old in record.of(new.unit, new.item, new.role):
         asked = old.round < new.round
@@ -204,7 +208,7 @@ AT_START = (
 
 def _may_fail(record, root):
     """Faults of the cluster spend no attempts, so alone they fail nothing that sets no time limit."""
-    limits = {"deadline", "unique", "awaitTimeout", "startTimeout"}
+    limits = {"deadline", "unique", "awaitTimeout", "startTimeout", "timeout"}
     return (
         record.commands[root] - {"suspend", "retry", "complete"}
         or root.deps
@@ -248,7 +252,8 @@ def nothing_is_forgotten(record: Record, jobs):
             kept = each.unit.parent and not each.unit.detached
             if unit.detached and not unit.deps and unit.name not in steps and (kept or not deleted):
                 yield f"lost: {unit.name}, which {each} enqueued, was never created"
-        for owner in each.unit.lineage:
+        # A step's own undo runs even if its sub-flow was never started.
+        for owner in (unit for unit in each.unit.lineage if unit is not each.unit or each.role == "do"):
             for unit in owner.members:
                 if unit.is_finally and not unit.skipped and unit.name not in steps:
                     yield f"finally: {unit.name} never ran, though {each} did"

@@ -28,6 +28,19 @@ def test_the_promises_hold(seeds):
     assert "150 of 150 seeds clean" in done.stdout
 
 
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param("7537", id="a retry while the step's Job is being deleted"),
+        pytest.param("8598", id="a batch's create lands after the batch was folded"),
+        pytest.param("8771", id="a retry while an earlier retry runs"),
+    ],
+)
+def test_the_promises_hold_in_a_rare_case(seed):
+    done = simulation(seed)
+    assert done.returncode == 0, done.stdout
+
+
 def test_a_seed_replays_exactly():
     first, second = (simulation("7").stdout for _ in range(2))
     assert first == second

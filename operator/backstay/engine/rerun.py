@@ -32,7 +32,7 @@ def retry(run: Run) -> None:
             ledger.steps[name] = Record(epoch=ledger.round, round=ledger.round)
         elif record and resume_undo and record.undo and record.undo.phase != "Completed":
             record.undo, record.round = None, ledger.round
-        elif record and not resume_undo and record.result and not passes(record.result):
+        elif record and not resume_undo and (ended := run.ended(name)) and not passes(ended):
             record.redo, record.round = True, ledger.round
     ledger.outcome, ledger.finally_done = None, False
     if resume_undo:

@@ -198,9 +198,9 @@ class Active:
         name = self.steps.key(node, undo=run.undoing)
         if job := self.world.cache.get(kinds.JOB, self.head.metadata.namespace, name):
             if steps.round_of(job) < run.step(node.name).round:
-                if "deletionTimestamp" in job["metadata"]:
-                    raise Refused("Forbidden", f"its earlier Job {name} is being deleted")
-                await self.perform(self.steps.replay(node, job))
+                # One that is being deleted is made anew once it is gone.
+                if "deletionTimestamp" not in job["metadata"]:
+                    await self.perform(self.steps.replay(node, job))
                 self._unstarted.pop(node.name, None)
             else:
                 self.observe(job, gone=False)

@@ -142,9 +142,12 @@ class Runs:
             parent = self._world.cache.parent(body)
             if parent is None or is_finished(parent):
                 break
-            if body["spec"]["link"]["role"] in ("undo", "finally"):
+            spec, link, active = parent["spec"], body["spec"]["link"], self.get(uid_of(parent))
+            # A create that timed out can land after its batch has been run, folded and deleted.
+            if active and "batch" in link and uid_of(body) not in active.awaited:
+                break
+            if link["role"] in ("undo", "finally"):
                 return told
-            spec, active = parent["spec"], self.get(uid_of(parent))
             if (
                 spec.get("cancel")
                 or "deletionTimestamp" in parent["metadata"]
