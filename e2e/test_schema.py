@@ -112,6 +112,8 @@ def test_a_graph_is_fixed_but_images_and_controls_are_not(kubectl, namespace, ho
     assert done.returncode == 0, done.stderr
 
 
+# Alone, since a busy API server takes longer to check it than it allows a request.
+@pytest.mark.disruptive
 def test_the_largest_workflow_is_accepted_and_guarded(api, namespace):
     steps = chain(limits.STEPS)
     api.create(path("workflows", namespace), body(kinds.WORKFLOW, {"suspend": True, "steps": steps}))
