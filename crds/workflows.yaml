@@ -998,14 +998,13 @@ spec:
                       type: string
                       minLength: 1
                       maxLength: 1024
-                  x-kubernetes-validations:
-                  - rule: '!(has(self.command) && has(self.handler))'
-                    message: 'command and handler are both set: keep one'
                 x-kubernetes-validations:
                 - rule: 'size(self) > 500 ? size(self) == size(oldSelf) : self == oldSelf || self.map(s, s.name) == oldSelf.map(s, s.name)'
                   message: 'a run''s graph (its steps'' number, names and order) is fixed: create a new Workflow to change it; images, cancel, suspend and ttl may change'
                 - rule: 'size(self) > 500 ? size(self) == size(oldSelf) : self == oldSelf || self.map(s, s.?deps.orValue([])) == oldSelf.map(s, s.?deps.orValue([]))'
                   message: 'a run''s graph (its steps'' deps) is fixed: create a new Workflow to change it; images, cancel, suspend and ttl may change'
+                - rule: size(self) > 500 || !self.exists(s, has(s.command) && has(s.handler))
+                  message: 'command and handler are both set on a step: keep one; `backstay lint` gives its line'
               finally:
                 description: Steps that run last, whatever happened. They see the outcome in `workflow`.
                 type: array
@@ -1665,14 +1664,13 @@ spec:
                       type: string
                       minLength: 1
                       maxLength: 1024
-                  x-kubernetes-validations:
-                  - rule: '!(has(self.command) && has(self.handler))'
-                    message: 'command and handler are both set: keep one'
                 x-kubernetes-validations:
                 - rule: 'size(self) > 500 ? size(self) == size(oldSelf) : self == oldSelf || self.map(s, s.name) == oldSelf.map(s, s.name)'
                   message: 'a run''s graph (its steps'' number, names and order) is fixed: create a new Workflow to change it; images, cancel, suspend and ttl may change'
                 - rule: 'size(self) > 500 ? size(self) == size(oldSelf) : self == oldSelf || self.map(s, s.?deps.orValue([])) == oldSelf.map(s, s.?deps.orValue([]))'
                   message: 'a run''s graph (its steps'' deps) is fixed: create a new Workflow to change it; images, cancel, suspend and ttl may change'
+                - rule: size(self) > 500 || !self.exists(s, has(s.command) && has(s.handler))
+                  message: 'command and handler are both set on a step: keep one; `backstay lint` gives its line'
               result:
                 description: 'The run''s result: an expression, or a value that holds some.'
                 x-kubernetes-preserve-unknown-fields: true

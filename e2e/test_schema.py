@@ -118,6 +118,8 @@ def test_the_largest_workflow_is_accepted_and_guarded(api, namespace):
     steps = chain(limits.STEPS)
     api.create(path("workflows", namespace), body(kinds.WORKFLOW, {"suspend": True, "steps": steps}))
     run = path("workflows", namespace, "a")
+    # A patch that meets one of the operator's writes is checked again from the start.
+    api.wait_for(run, lambda found: found["status"]["reason"] == "Suspended")
     steps[-1]["image"] = "mended"
     patched = api.patch(run, {"spec": {"steps": steps}})
     assert patched["spec"]["steps"][-1]["image"] == "mended"

@@ -7,13 +7,18 @@ from backstay.api import kinds
 from backstay.api.base import Object
 
 # The API server's time for a macro grows faster than the list, and at thousands of steps the write times
-# out. Of a larger graph it checks only the number of steps.
+# out. Of a larger graph it checks only the number of steps, and leaves the rest to the operator.
 GUARDED_STEPS = 500
 
 _FIXED = "create a new Workflow to change it; images, cancel, suspend and ttl may change"
 _ONE_PROGRAM = {
     "rule": "!(has(self.command) && has(self.handler))",
     "message": "command and handler are both set: keep one",
+}
+# A rule on each step would double the cost of every write.
+_ONE_PROGRAM_EACH = {
+    "rule": f"size(self) > {GUARDED_STEPS} || !self.exists(s, has(s.command) && has(s.handler))",
+    "message": "command and handler are both set on a step: keep one; `backstay lint` gives its line",
 }
 _ONE_GRAPH = {
     "rule": "has(self.steps) != has(self.template)",
@@ -57,10 +62,8 @@ RULES: dict[kinds.Kind, dict[str, list[Object]]] = {
     kinds.QUEUE: {},
     kinds.WORKFLOW: {
         "spec": [_ONE_GRAPH_OR_LINK, _SAME_OUTLINE],
-        "spec.steps": _SAME_STEPS,
-        "spec.finally": _SAME_STEPS,
-        "spec.steps.*": [_ONE_PROGRAM],
-        "spec.finally.*": [_ONE_PROGRAM],
+        "spec.steps": [*_SAME_STEPS, _ONE_PROGRAM_EACH],
+        "spec.finally": [*_SAME_STEPS, _ONE_PROGRAM_EACH],
         "spec.workers.*": [_ONE_PROGRAM],
     },
     kinds.TEMPLATE: {
