@@ -8,7 +8,7 @@ from contextlib import suppress
 from backstay.api import kinds, limits, names, values
 from backstay.api.base import Object, Owner
 from backstay.api.ledger import Page
-from backstay.ports import AlreadyExists, NotFound, Store
+from backstay.ports import AlreadyExists, Conflict, NotFound, Store
 
 _PLAIN_UP_TO = 256 * limits.KIB
 PART = 1000 * limits.KIB
@@ -24,6 +24,13 @@ class ValueLost(Exception):
 
 def _locate(reference: str) -> tuple[kinds.Kind, str]:
     return kinds.SECRET if values.is_secret(reference) else kinds.CONFIG_MAP, reference.partition("/")[2]
+
+
+def _labelled(reference: str, holder: Object | None) -> Object:
+    # Without the label, a reference could be made to reveal any Secret in the namespace.
+    if holder is None or names.VALUE not in holder["metadata"].get("labels", {}):
+        raise ValueLost(f"{reference} no longer exists")
+    return holder
 
 
 class Vault:
@@ -76,7 +83,9 @@ class Vault:
         try:
             holder = await self._store.create(body)
         except AlreadyExists:
-            holder = await self._fetch(namespace, reference)
+            if (found := await self._store.get(kind, namespace, name)) is None:
+                raise Conflict(f"{reference} was deleted while it was being written") from None
+            holder = _labelled(reference, found)
         else:
             self._remember(namespace, reference, text)
         return Owner(api_version="v1", kind=kind.name, name=name, uid=holder["metadata"]["uid"])
@@ -106,11 +115,7 @@ class Vault:
 
     async def _fetch(self, namespace: str, reference: str) -> Object:
         kind, name = _locate(reference)
-        holder = await self._store.get(kind, namespace, name)
-        # Without the label, a reference could be made to reveal any Secret in the namespace.
-        if holder is None or names.VALUE not in holder["metadata"].get("labels", {}):
-            raise ValueLost(f"{reference} no longer exists")
-        return holder
+        return _labelled(reference, await self._store.get(kind, namespace, name))
 
     async def _decode(self, namespace: str, reference: str, holder: Object) -> str:
         secret = values.is_secret(reference)

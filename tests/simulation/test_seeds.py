@@ -31,6 +31,7 @@ def test_the_promises_hold(seeds):
 @pytest.mark.parametrize(
     "seed",
     [
+        pytest.param("454", id="a Job is deleted while its output is written again"),
         pytest.param("7537", id="a retry while the step's Job is being deleted"),
         pytest.param("8598", id="a batch's create lands after the batch was folded"),
         pytest.param("8771", id="a retry while an earlier retry runs"),

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from backstay.api import kinds, limits, names, values
 from backstay.api.base import Metadata, Object
@@ -27,6 +27,8 @@ from backstay.vault import ValueLost
 _INLINE_LEDGER = 32 * limits.KIB
 # Each write stores the whole object again, so a run of this many steps reports half as often.
 _STEPS_PER_INTERVAL = 1000
+# A run starts nothing while it reports, so on a slow API server it rests this many times the last write.
+_REST, _LONGEST_REST = 20, timedelta(seconds=10)
 
 
 @dataclass(slots=True)
@@ -34,6 +36,7 @@ class _Stored:
     """What is known to be in a live run's status."""
 
     at: datetime
+    took: timedelta = timedelta()
     directive: Directive = Directive.GO
     receipt: Receipt | None = None
 
@@ -95,9 +98,8 @@ class Workflows:
             more = not active.must_store and await active.advance(paused=paused)
         except Refused as error:
             more, refused, active.changed = False, error, True
-        due = stored.at + world.settings.flush_interval * (
-            1 + len(active.run.plan.nodes) // _STEPS_PER_INTERVAL
-        )
+        interval = world.settings.flush_interval * (1 + len(active.run.plan.nodes) // _STEPS_PER_INTERVAL)
+        due = stored.at + max(interval, min(stored.took * _REST, _LONGEST_REST))
         done = active.run.ledger.stage == "Done"
         urgent = active.must_store or done or (not more and active.course != active.stored_course)
         active.changed |= head.status.observed_generation != head.metadata.generation
@@ -143,7 +145,8 @@ class Workflows:
         except BaseException:
             active.changed = True
             raise
-        stored.at, active.stored_course, active.must_store = now, course, False
+        stored.at, stored.took = now, world.clock.now() - now
+        active.stored_course, active.must_store = course, False
         active.awaited -= freed
         active.recorded -= freed
         for job in freed:
