@@ -129,7 +129,7 @@ class Cluster:
             # A page at a time, since the API server gives one request a minute.
             def emptied(collection: str = collection, selector: str = selector) -> bool:
                 options = {"propagationPolicy": "Background"}
-                gone = self.api.request("DELETE", collection, options, labelSelector=selector, limit=500)
+                gone = self.api.request("DELETE", collection, options, labelSelector=selector, limit=100)
                 return not gone["items"]
 
             eventually(emptied, f"{collection} to be empty", work.PATIENCE)
