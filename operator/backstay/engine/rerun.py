@@ -22,6 +22,7 @@ def retry(run: Run) -> None:
     ledger = run.ledger
     ledger.round += 1
     resume_undo = ledger.outcome == WorkflowPhase.COMPENSATION_FAILED
+    failed = set(_failed(run))
     fresh: set[str] = set()
     for name, node in run.plan.nodes.items():
         record = ledger.steps.get(name)
@@ -32,7 +33,7 @@ def retry(run: Run) -> None:
             ledger.steps[name] = Record(epoch=ledger.round, round=ledger.round)
         elif record and resume_undo and record.undo and record.undo.phase != "Completed":
             record.undo, record.round = None, ledger.round
-        elif record and not resume_undo and (ended := run.ended(name)) and not passes(ended):
+        elif record and not resume_undo and name in failed:
             record.redo, record.round = True, ledger.round
     ledger.outcome, ledger.finally_done = None, False
     if resume_undo:
