@@ -739,6 +739,9 @@ spec:
               maxAttempts:
                 description: The limit on attempts, once a replay has changed it.
                 type: integer
+              attemptsBefore:
+                description: The attempts spent before the last replay. They do not lengthen the backoff.
+                type: integer
               launches:
                 description: Attempts ever started. No number is used twice.
                 type: integer

@@ -2,12 +2,15 @@
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal, Protocol
 
 from backstay.api.base import Object
 from backstay.api.kinds import Kind
 from backstay.engine.process import Launch, Process
+
+LONGEST_REQUEST = timedelta(seconds=60)
+"""The API server gives up on a request after this long, so an unanswered write lands no later."""
 
 
 class StoreError(Exception):

@@ -41,6 +41,9 @@ def no_repeat(record: Record, new: Execution):
         asked = old.round < new.round
         if old.key == new.key and old.stored and not (asked and unsettled):
             yield f"repeat: {new} ran though the completion of {old} was stored"
+        # Work that a retry did again is undone once for each time that it was done.
+        elif old.effect != new.effect and new.role == "undo":
+            continue
         elif old.key != new.key and _same_life(new, old):
             if not asked:
                 yield f"repeat: {new} has another key than {old}, and nobody asked for a retry"
@@ -131,6 +134,9 @@ def undo_in_order(record: Record, new: Execution):
     for unit in new.unit.lineage:
         for dependant in unit.dependants:
             first += _near(record, dependant, _scope(unit, new), new)
+    # A retry can register a child again. What ran before this one began is of the earlier family.
+    if any(unit.mode for unit in new.unit.lineage) and (done := record.with_effect(new.effect, "do")):
+        first = [each for each in first if each.outcome is None or each.number > done[0].number]
     for other in first:
         if other.outcome is None:
             yield f"undo order: {new} started while {other} was running"

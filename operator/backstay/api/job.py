@@ -116,6 +116,8 @@ class JobStatus(Progress):
     """Attempts spent, with the one that is executing. Snoozes and interruptions spend none."""
     max_attempts: int | None = None
     """The limit on attempts, once a replay has changed it."""
+    attempts_before: int | None = None
+    """The attempts spent before the last replay. They do not lengthen the backoff."""
     launches: int = 0
     """Attempts ever started. No number is used twice."""
     interruptions: int | None = None

@@ -111,9 +111,8 @@ def _retry(decision: Decision, ending: Ending) -> None:
         fail(decision, ending)
         return
     _remember(decision, ending)
-    wait = (
-        policy.backoff(status.attempts, decision.job.metadata.uid) if ending.after is None else ending.after
-    )
+    failures = status.attempts - (status.attempts_before or 0)
+    wait = policy.backoff(failures, decision.job.metadata.uid) if ending.after is None else ending.after
     status.due_at = decision.facts.now + wait
     decision.rest(JobPhase.RETRYABLE, ending.reason, ending.message)
 

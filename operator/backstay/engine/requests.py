@@ -102,6 +102,7 @@ def _replay(decision: Decision, request: Request) -> None:
     if decision.task.cancel:
         raise Declined("spec.cancel is set: remove it first")
     replays = status.replays = (status.replays or 0) + 1
+    status.attempts_before = status.attempts
     status.max_attempts = status.attempts + (request.attempts or 1)
     status.finished_at = status.interruptions = status.verdict = None
     if status.arrival is not None:

@@ -202,11 +202,15 @@ def _undo(decision: Decision, wait: Wait) -> None:
     decision.rest(
         JobPhase.AWAITING, Reason.AWAITING_CHILDREN, "it waits for the step's children to be undone"
     )
+    # The id names this Job, so that it is told of the answer.
+    asked = f"{decision.job.metadata.uid}/{status.replays or 0}"
+    below = {name: decision.facts.lookup(kinds.WORKFLOW, name) for name in decision.link.undo or ()}
     if decision.directive == Directive.STOP:
-        decision.finish(JobPhase.CANCELLED, Reason.CANCELLED, "it was cancelled")
+        # An undo that has begun runs to its end, and `finally` must not overtake it.
+        if not any(_is_at_work(workflow, asked) for workflow in below.values() if workflow):
+            decision.finish(JobPhase.CANCELLED, Reason.CANCELLED, "it was cancelled")
         return
-    for name in reversed(decision.link.undo or []):
-        workflow = decision.facts.lookup(kinds.WORKFLOW, name)
+    for name, workflow in reversed(below.items()):
         outcome = workflow.get("status", {}) if workflow else {}
         if outcome.get("phase") == WorkflowPhase.COMPENSATED or (workflow is None and status.replays):
             continue
@@ -215,8 +219,6 @@ def _undo(decision: Decision, wait: Wait) -> None:
             outcomes.fail(decision, Ending("discard", Reason.STATE_LOST, message))
             return
         resume = status.replays and outcome.get("phase") == WorkflowPhase.COMPENSATION_FAILED
-        # The id names this Job, so that it is told of the answer.
-        asked = f"{decision.job.metadata.uid}/{status.replays or 0}"
         request = Request(id=asked, action="retry" if resume else "undo", round=status.replays or 0)
         if not _answered(decision, workflow, request) or outcome.get("phase") not in FINAL_WORKFLOW_PHASES:
             return
@@ -225,3 +227,11 @@ def _undo(decision: Decision, wait: Wait) -> None:
             outcomes.fail(decision, Ending("discard", Reason.CHILD_FAILED, message))
             return
     status.awaiting, status.undone = None, True
+
+
+def _is_at_work(workflow: Object, request_id: str) -> bool:
+    """Whether it has been sent that request, and has yet to carry it out."""
+    status = workflow.get("status", {})
+    if status.get("request", {}).get("id") == request_id:
+        return status.get("phase") not in FINAL_WORKFLOW_PHASES
+    return f'"{request_id}"' in workflow["metadata"].get("annotations", {}).get(names.REQUEST, "")

@@ -14,7 +14,7 @@ from backstay.engine.bindings import Unbindable
 from backstay.engine.library import Missing, gather
 from backstay.engine.plan import Plan, plan
 from backstay.engine.workflow import Head
-from backstay.ports import AlreadyExists, Refused
+from backstay.ports import LONGEST_REQUEST, AlreadyExists, Refused, Unavailable
 from backstay.runtime.active import Active, workspace_name
 from backstay.runtime.runs import Runs, read_head
 from backstay.runtime.world import World
@@ -29,9 +29,16 @@ class Beginnings:
     def __init__(self, world: World, runs: Runs) -> None:
         self._world, self._runs = world, runs
         self._heartbeats: dict[str, tuple[str, datetime]] = {}
+        self._in_doubt: dict[str, datetime] = {}
 
     def forget(self, uid: str) -> None:
         self._heartbeats.pop(uid, None)
+        self._in_doubt.pop(uid, None)
+
+    def in_doubt_until(self, uid: str) -> datetime | None:
+        """Until when an anchor whose create got no answer may yet appear."""
+        until = self._in_doubt.get(uid)
+        return until if until and until > self._world.clock.now() else None
 
     async def begin(self, body: Object, head: Head, status: WorkflowStatus) -> datetime | None:
         """Start the run if it may start; otherwise store why not. `status` is the next to be stored."""
@@ -130,7 +137,11 @@ class Beginnings:
             values.reference(anchor_name(meta.name, meta.uid), secret=head.secret),
             {names.WORKFLOW: head.root},
         )
-        anchor = await world.vault.write(meta.namespace, reference, text, None, labels)
+        try:
+            anchor = await world.vault.write(meta.namespace, reference, text, None, labels)
+        except Unavailable:
+            self._in_doubt[meta.uid] = world.clock.now() + LONGEST_REQUEST
+            raise
         if (stored := await world.vault.read(meta.namespace, reference)) != text:
             made = plan(Source.model_validate(values.loads(stored)), secret=head.secret)
         if made.spec.workspace:

@@ -1,7 +1,7 @@
 """Creates the process of an attempt whose start has been stored, however long that takes."""
 
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from backstay.api import names, values
 from backstay.api.base import Object
@@ -11,15 +11,12 @@ from backstay.engine.admission import Trouble
 from backstay.engine.bindings import Unbindable
 from backstay.engine.facts import Decision
 from backstay.engine.process import Launch, Process, Tag
-from backstay.ports import StoreError, Unavailable
+from backstay.ports import LONGEST_REQUEST, StoreError, Unavailable
 from backstay.runtime.inputs import Inputs
 from backstay.runtime.refusals import trouble_from
 from backstay.runtime.workqueue import backoff
 from backstay.runtime.world import World
 from backstay.vault import ValueLost
-
-# The API server gives up on a request after this long.
-_LONGEST_REQUEST = timedelta(seconds=60)
 
 
 @dataclass(slots=True)
@@ -66,7 +63,7 @@ class Launches:
         except StoreError as error:
             owed.trouble = trouble_from(error, world.clock.now(), owed.trouble)
             if isinstance(error, Unavailable):
-                owed.in_doubt_until = world.clock.now() + _LONGEST_REQUEST
+                owed.in_doubt_until = world.clock.now() + LONGEST_REQUEST
         else:
             self.forget(uid)
             return None

@@ -78,6 +78,8 @@ class Workflows:
                 body = await self._world.writer.status(body, status.dump())
         except (Invalid, ValueLost) as error:
             body = await self._lost(body, error)
+        if until := self._beginnings.in_doubt_until(uid):
+            return until
         await self._hand_over(body)
         return None
 
