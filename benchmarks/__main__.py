@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import backlog, fanout, idle, local, pods, pool, soak, startup
+from benchmarks import backlog, fanout, idle, local, pods, pool, soak, startup, sweep
 from benchmarks.session import Session
 
 # The backlog is last, since it takes longest to delete.
@@ -16,6 +16,7 @@ BENCHMARKS = {
     "critical-path": local.critical_path,
     "recursion": soak.recursion,
     "soak-local": soak.soak_locally,
+    "sweep-local": sweep.local,
     "idle": idle.memory,
     "pod-chain": pods.chain,
     "pod-wide": pods.wide,
@@ -24,6 +25,7 @@ BENCHMARKS = {
     "throughput": pool.throughput,
     "sagas": pool.sagas,
     "fanout": fanout.fanout,
+    "sweep-cluster": sweep.on_cluster,
     "gates": idle.gates,
     "soak-cluster": soak.soak_cluster,
     "backlog": backlog.backlog,

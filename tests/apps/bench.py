@@ -1,8 +1,9 @@
 """The benchmarks' handlers."""
 
+import secrets
 import time
 
-from backstay_worker import Discard, handler
+from backstay_worker import Discard, Retry, handler
 
 
 @handler
@@ -40,3 +41,26 @@ def recurse(job):
         print("left:", left)
     if left:
         job.enqueue(recurse, {"left": left - 1, "every": every})
+
+
+@handler
+def echo(job):
+    """Passes on the blob that it was given, or makes one that does not compress."""
+    return job.args.get("blob") or secrets.token_urlsafe(job.args["size"] * 3 // 4)
+
+
+@handler
+def spawn(job):
+    for _ in range(job.args["count"]):
+        job.register(nothing, {}, mode="non_blocking")
+
+
+@handler
+def own_key(job):
+    return {job.key: 1}
+
+
+@handler
+def flaky(job):
+    if job.attempt < job.args["attempts"]:
+        raise Retry(after=0)

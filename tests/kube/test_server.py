@@ -11,6 +11,7 @@ from aiohttp.test_utils import TestClient as HttpClient
 from aiohttp.test_utils import TestServer as HttpServer
 
 from backstay.api.kinds import POD
+from backstay.api.stored import version_of
 from backstay.kube import environment, replies, serving, store, watches
 from backstay.kube.connect import NoCluster, connect
 from backstay.kube.credentials import Credentials
@@ -122,7 +123,7 @@ def test_a_gap_is_followed_by_a_listing(make_store, code):
             seen = [await anext(events)]
             while isinstance(seen[-1], Listing):
                 seen.append(await anext(events))
-        return seen[-2].version, replies.version(seen[-1].object)
+        return seen[-2].version, version_of(seen[-1].object)
 
     assert asyncio.run(scenario()) == (20, 21)
 

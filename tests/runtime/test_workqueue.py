@@ -6,7 +6,7 @@ import pytest
 
 from backstay.local.clock import VirtualClock
 from backstay.ports import Conflict, Unavailable
-from backstay.runtime.workqueue import WorkQueue, yield_to_urgent_work
+from backstay.runtime.workqueue import Lane, WorkQueue, continue_in
 
 
 @asynccontextmanager
@@ -62,22 +62,50 @@ def test_a_pass_that_keeps_failing_is_logged_and_backs_off_to_a_bound(caplog, er
     assert {each.levelname for each in caplog.records} == {level}
 
 
-def test_patient_work_however_much_there_is_delays_nothing_urgent():
+@pytest.mark.parametrize(
+    ("crowded", "other"),
+    [(Lane.WAITING, Lane.URGENT), (Lane.TIDYING, Lane.URGENT), (Lane.WAITING, Lane.TIDYING)],
+)
+def test_a_crowded_lane_delays_no_other(crowded, other):
     async def scenario():
         done = asyncio.Event()
 
         async def patient(key):
-            yield_to_urgent_work()
+            continue_in(crowded)
             await done.wait()
 
-        async def urgent(key):
+        async def last(key):
+            if other != Lane.URGENT:
+                continue_in(other)
             done.set()
 
         async with started() as (queue, _):
             for key in range(200):
                 queue.add(patient, key)
-            queue.add(urgent, "key")
+            queue.add(last, "key")
             await queue.drained()
         return done.is_set()
 
     assert asyncio.run(scenario())
+
+
+@pytest.mark.parametrize(("burst", "at_once"), [(10, 1), (500, 8)])
+def test_tidying_takes_more_workers_only_as_it_falls_behind(burst, at_once):
+    busy, seen = set(), []
+
+    async def scenario():
+        async def tidy(key):
+            continue_in(Lane.TIDYING)
+            busy.add(key)
+            seen.append(len(busy))
+            for _ in range(20):
+                await asyncio.sleep(0)
+            busy.remove(key)
+
+        async with started() as (queue, _):
+            for key in range(burst):
+                queue.add(tidy, key)
+            await queue.drained()
+
+    asyncio.run(scenario())
+    assert (len(seen), max(seen)) == (burst, at_once)

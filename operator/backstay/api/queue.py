@@ -6,6 +6,7 @@ from pydantic import Field
 
 from backstay.api.base import Model, PositiveDuration, Resource, Time
 
+DEFAULT_QUEUE = "default"
 DEFAULT_CONCURRENCY = 50
 
 

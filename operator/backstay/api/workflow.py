@@ -22,7 +22,7 @@ from backstay.api.link import Link
 from backstay.api.status import Progress
 from backstay.api.task import Args, ArgsJson, Defaults, Task, Undo, Unique, WorkerSpec
 
-Expression = Annotated[str, Field(min_length=1, max_length=4096)]
+Expression = Annotated[str, Field(min_length=1, max_length=limits.EXPRESSION)]
 
 
 class WorkflowPhase(StrEnum):

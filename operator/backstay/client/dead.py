@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from backstay.api import kinds
 from backstay.api.base import Object
 from backstay.api.problems import Invalid, Problem
+from backstay.api.stored import is_dead, uid_of
 from backstay.client import listing, requests
 from backstay.client.errors import WrongState
 from backstay.client.objects import Ref, Target
@@ -79,26 +80,20 @@ class Dead:
             _require_dead(job)
         found = named
         if labels or not named:
-            wanted = {job["metadata"]["uid"] for job in named}
+            wanted = {uid_of(job) for job in named}
             found = await objects.list(kinds.JOB, selector)
-            found = [
-                job for job in found if _is_dead(job) and (not wanted or job["metadata"]["uid"] in wanted)
-            ]
+            found = [job for job in found if is_dead(job) and (not wanted or uid_of(job) in wanted)]
         if queue:
             queue_of = await listing.queue_finder(objects)
             found = [job for job in found if queue_of(job) == queue]
         return sorted(found, key=lambda job: job["status"].get("finishedAt", ""))[:limit]
 
 
-def _is_dead(job: Object) -> bool:
-    return job.get("status", {}).get("phase") == "Discarded" and "parent" not in job["spec"].get("link", {})
-
-
 def _require_dead(job: Object) -> None:
     row = Row.of(job)
     if row.phase != "Discarded":
         raise WrongState(f"Job {row.name} is {row.phase}, so it is not in the dead set")
-    if not _is_dead(job):
+    if not is_dead(job):
         raise WrongState(f"Job {row.name} is part of {row.workflow or 'another Job'}: retry that instead")
 
 

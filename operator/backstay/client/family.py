@@ -7,17 +7,13 @@ from collections.abc import AsyncGenerator
 from backstay.api import kinds, names
 from backstay.api.base import Object
 from backstay.api.kinds import Kind
+from backstay.api.stored import label, uid_of, version_of
 from backstay.client.errors import Deleted
-from backstay.client.objects import Objects, Ref, version
+from backstay.client.objects import Objects, Ref
 from backstay.client.tasks import gather, stop
 from backstay.ports import Listing
 
 _QUICK = 0.02
-
-
-def label(body: Object, key: str) -> str | None:
-    value: str | None = body["metadata"].get("labels", {}).get(key)
-    return value
 
 
 class Family:
@@ -43,7 +39,7 @@ class Family:
             if (name := job.get("status", {}).get(key))
         )
         below = await gather(self.walk(each) for each in nested if each)
-        return [*{job["metadata"]["uid"]: job for each in (jobs, *below) for job in each}.values()]
+        return [*{uid_of(job): job for each in (jobs, *below) for job in each}.values()]
 
 
 class _Mirror:
@@ -79,7 +75,7 @@ class _Mirror:
 
     def _put(self, body: Object, *, deleted: bool) -> None:
         name, siblings = body["metadata"]["name"], self.by_run[label(body, names.RUN)]
-        if name in self.by_name and version(self.by_name[name]) > version(body):
+        if name in self.by_name and version_of(self.by_name[name]) > version_of(body):
             return
         if deleted:
             self.deleted = body
@@ -109,7 +105,7 @@ class LiveFamily(Family):
         return (await self._mirror(kind, "", name)).by_name.get(name)
 
     async def jobs(self, workflow: Object) -> list[Object]:
-        uid = workflow["metadata"]["uid"]
+        uid = uid_of(workflow)
         if self._outermost:
             return [*(await self._whole_run(kinds.JOB)).by_run.get(uid, {}).values()]
         return [*(await self._mirror(kinds.JOB, f"{names.RUN}={uid}", None)).by_name.values()]
@@ -123,11 +119,11 @@ class LiveFamily(Family):
                 mirror = await self._mirror(kinds.BY_NAME[ref.kind], "", ref.name)
                 now = mirror.by_name.get(ref.name)
                 for body in (now, mirror.deleted):
-                    if body and body["metadata"]["uid"] == ref.uid and version(body) > version(self._root):
+                    if body and uid_of(body) == ref.uid and version_of(body) > version_of(self._root):
                         self._root = body
                 began = loop.time()
                 yield self._root
-                if now is None or now["metadata"]["uid"] != ref.uid:
+                if now is None or uid_of(now) != ref.uid:
                     raise Deleted(f"{ref.kind} {ref.name} has been deleted")
                 await stop([self._mirrors.pop(key).task for key in self._mirrors.keys() - self._used])
                 self._used.clear()

@@ -6,6 +6,8 @@ from backstay.api import kinds, names
 from backstay.api.base import Object
 from backstay.api.job import JobPhase
 from backstay.api.problems import suggest
+from backstay.api.queue import DEFAULT_QUEUE
+from backstay.api.stored import version_of
 from backstay.api.workflow import WorkflowPhase
 from backstay.client.bodies import invalid
 from backstay.client.objects import RUNS, Objects, kind_named
@@ -36,7 +38,9 @@ async def queue_finder(objects: Objects, *, all_namespaces: bool = False) -> Cal
     def queue_of(body: Object) -> str:
         spec = body.get("spec", {})
         return (
-            spec.get("queue") or chosen.get((body["metadata"]["namespace"], spec.get("worker"))) or "default"
+            spec.get("queue")
+            or chosen.get((body["metadata"]["namespace"], spec.get("worker")))
+            or DEFAULT_QUEUE
         )
 
     return queue_of
@@ -67,7 +71,7 @@ async def rows(
 def age(body: Object) -> tuple[str, int]:
     """Oldest first. A creation time has only whole seconds."""
     meta = body["metadata"]
-    return meta["creationTimestamp"], body.get("status", {}).get("arrival") or int(meta["resourceVersion"])
+    return meta["creationTimestamp"], body.get("status", {}).get("arrival") or version_of(body)
 
 
 def _phase(name: str) -> str:

@@ -8,10 +8,11 @@ from typing import cast
 
 from backstay.api import names
 from backstay.api.base import Object
+from backstay.api.stored import is_final, label, uid_of
 from backstay.client import runs
-from backstay.client.family import Family, LiveFamily, label
+from backstay.client.family import Family, LiveFamily
 from backstay.client.listing import age
-from backstay.client.objects import Objects, Target, is_final, split_step
+from backstay.client.objects import Objects, Target, split_step
 from backstay.client.report import LogLine
 from backstay.client.tasks import stop
 from backstay.ports import NotFound, Unavailable
@@ -83,9 +84,7 @@ class _Pods:
         jobs = await family.walk(root)
         if self._step:
             chosen = [job for job in jobs if label(job, names.STEP) == self._step]
-            jobs = [
-                *{each["metadata"]["uid"]: each for job in chosen for each in await family.walk(job)}.values()
-            ]
+            jobs = [*{uid_of(each): each for job in chosen for each in await family.walk(job)}.values()]
         visits = []
         for job in sorted(jobs, key=lambda job: (job.get("status", {}).get("startedAt", "~"), age(job))):
             status = job.get("status", {})

@@ -14,9 +14,9 @@ from backstay.api import kinds
 from backstay.api.base import Object
 from backstay.api.kinds import Kind
 from backstay.api.problems import Invalid, Problem, suggest
+from backstay.api.stored import uid_of, version_of
 from backstay.client.connection import Connection
 from backstay.client.errors import Ambiguous, Deleted, Unconfirmed
-from backstay.client.report import FINAL_PHASES
 from backstay.client.tasks import WIDTH, gather
 from backstay.ports import Change, Listing, NotFound, Refused, Store, Unavailable
 from backstay.vault import Vault
@@ -37,7 +37,7 @@ class Ref:
 
     @staticmethod
     def of(body: Object) -> Ref:
-        return Ref(body["kind"], body["metadata"]["name"], body["metadata"]["uid"])
+        return Ref(body["kind"], body["metadata"]["name"], uid_of(body))
 
     def __str__(self) -> str:
         return f"{self.kind.lower()}/{self.name}"
@@ -63,14 +63,6 @@ def split_step(target: Target, step: str | None) -> tuple[Target, str | None]:
         if head and _ALIASES.get(head.lower()) not in RUNS:
             return head, tail
     return target, step
-
-
-def version(body: Object) -> int:
-    return int(body["metadata"]["resourceVersion"])
-
-
-def is_final(body: Object) -> bool:
-    return body.get("status", {}).get("phase") in FINAL_PHASES
 
 
 def state(body: Object) -> str:
@@ -152,7 +144,7 @@ class Objects:
         among = among or RUNS
         if isinstance(target, Ref):
             body = await self.get(kind_named(target.kind, among), target.name)
-            if body is None or target.uid not in ("", body["metadata"]["uid"]):
+            if body is None or target.uid not in ("", uid_of(body)):
                 raise Deleted(f"{target.kind} {target.name} has been deleted")
             return body
         alias, _, name = target.rpartition("/")
@@ -184,14 +176,14 @@ class Objects:
 
     async def versions(self, body: Object) -> AsyncGenerator[Object, None]:
         """The object as it is now, and then as it changes. Raises Deleted after its last state."""
-        ref, newest = Ref.of(body), version(body)
+        ref, newest = Ref.of(body), version_of(body)
         yield body
         async with self.watch(kinds.BY_NAME[ref.kind], name=ref.name) as events:
             async for event in events:
                 bodies = event.objects if isinstance(event, Listing) else [event.object]
-                mine = [each for each in bodies if each["metadata"]["uid"] == ref.uid]
-                if mine and version(mine[0]) > newest:
-                    newest = version(mine[0])
+                mine = [each for each in bodies if uid_of(each) == ref.uid]
+                if mine and version_of(mine[0]) > newest:
+                    newest = version_of(mine[0])
                     yield mine[0]
                 if (
                     (not mine and event.version >= newest)

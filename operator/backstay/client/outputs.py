@@ -6,10 +6,11 @@ from contextlib import aclosing
 from backstay.api import kinds, names, values
 from backstay.api.base import Object
 from backstay.api.ledger import Chunk, Record
+from backstay.api.stored import label
 from backstay.client import runs
 from backstay.client.bodies import MAP_STEP
 from backstay.client.errors import Ambiguous, Deleted, WrongState
-from backstay.client.family import Family, label
+from backstay.client.family import Family
 from backstay.client.objects import Objects, Ref, Target, split_step, state
 from backstay.client.report import Item
 from backstay.client.reporter import is_gathered, newest, stored_output

@@ -14,13 +14,13 @@ from pydantic.alias_generators import to_camel
 
 from backstay.api import values
 from backstay.api.base import Model, Object, format_time
-from backstay.api.job import FINAL_JOB_PHASES, Failure
-from backstay.api.workflow import FINAL_WORKFLOW_PHASES
+from backstay.api.job import Failure
+from backstay.api.stored import FINAL_PHASES
 
 SECRET = "<secret>"
 """Stands for a value that is stored as a Secret. A report never reads one."""
 
-FINAL_PHASES = frozenset(map(str, {*FINAL_JOB_PHASES, *FINAL_WORKFLOW_PHASES, "Skipped"}))
+FINAL_STEP_PHASES = FINAL_PHASES | {"Skipped"}
 _OPAQUE = frozenset({"output", "result", "args", "item"})
 
 
@@ -124,7 +124,7 @@ class StepReport(View):
 
     @property
     def final(self) -> bool:
-        return self.phase in FINAL_PHASES
+        return self.phase in FINAL_STEP_PHASES
 
     def summary(self) -> Object:
         """The stable fields that `-o json` prints."""

@@ -12,9 +12,10 @@ from backstay.api.base import Object
 from backstay.api.job import Failure
 from backstay.api.ledger import Entry, Record, Tally
 from backstay.api.status import Reason
+from backstay.api.stored import args_of, is_final, label, round_of, uid_of, version_of
 from backstay.client import runs
-from backstay.client.family import Family, label
-from backstay.client.objects import Objects, is_final, version
+from backstay.client.family import Family
+from backstay.client.objects import Objects
 from backstay.client.report import SECRET, Items, Report, StepReport
 from backstay.client.rows import moment, program
 from backstay.client.runs import Declared
@@ -57,15 +58,10 @@ def stored_output(body: Object) -> str | None:
 
 def newest(jobs: list[Object], record: Record, *, recorded: bool) -> Object | None:
     """The Job that speaks for a step or its undo, leaving out those that a retry has superseded."""
-    job = max(jobs, key=lambda job: (_round(job), version(job)), default=None)
-    if job is None or _round(job) < record.epoch:
+    job = max(jobs, key=lambda job: (round_of(job), version_of(job)), default=None)
+    if job is None or round_of(job) < record.epoch:
         return None
-    return None if is_final(job) and not recorded and _round(job) < record.round else job
-
-
-def _round(job: Object) -> int:
-    """The last retry of its run that a Job has heard of."""
-    return int(max(job["spec"].get("link", {}).get("round", 0), job.get("status", {}).get("round", 0)))
+    return None if is_final(job) and not recorded and round_of(job) < record.round else job
 
 
 def _describe(report: R, body: Object) -> R:
@@ -193,7 +189,7 @@ class Reporter:
         return report
 
     async def _recall(self, workflow: Object) -> tuple[Object, _Memory]:
-        memory, status = self._memories[workflow["metadata"]["uid"]], workflow.get("status", {})
+        memory, status = self._memories[uid_of(workflow)], workflow.get("status", {})
         if (origin := status.get("anchor") or workflow.get("spec")) != memory.origin:
             memory.origin, memory.declared = origin, await runs.declared(self._objects, workflow)
             memory.steps.clear()
@@ -259,7 +255,7 @@ class Reporter:
         entry, tally = (record.undo, record.undo_items) if undo else (record.result, record.items)
         jobs = [job for job in jobs if (label(job, names.ROLE) == "undo") == undo]
         batches = [
-            job for job in jobs if "batch" in job["spec"].get("link", {}) and _round(job) >= record.epoch
+            job for job in jobs if "batch" in job["spec"].get("link", {}) and round_of(job) >= record.epoch
         ]
         whole = [job for job in jobs if "batch" not in job["spec"].get("link", {})]
         job = newest(whole, record, recorded=entry is not None)
@@ -308,7 +304,7 @@ class Reporter:
         if stored := spec.get("link", {}).get("data"):
             data = await self._read(stored)
             return data.get("args") if isinstance(data, dict) else data
-        return values.loads(values.unpack(spec.get("argsJson", "{}"))) | (spec.get("args") or {})
+        return args_of(spec)
 
     async def _gather(self, report: StepReport, workflow: Object, record: Record) -> None:
         assert record.items is not None

@@ -9,10 +9,11 @@ from backstay.api.base import Metadata, Object, Owner
 from backstay.api.problems import parse
 from backstay.api.request import Request
 from backstay.api.status import Progress
+from backstay.api.stored import is_final, label, owner_of, uid_of, version_of
 from backstay.client import bodies, runs
 from backstay.client.errors import Ambiguous, Unconfirmed, WrongState
-from backstay.client.family import Family, label
-from backstay.client.objects import Objects, Ref, Target, is_final, split_step, state, version
+from backstay.client.family import Family
+from backstay.client.objects import Objects, Ref, Target, split_step, state
 from backstay.client.session import Session
 from backstay.client.tasks import gather_some
 from backstay.engine.requests import pending
@@ -59,9 +60,9 @@ async def complete(session: Session, target: Target, step: str | None, output: o
         return
     meta = body["metadata"]
     reference = values.reference(f"{meta['name']}-given-{request['id']}", secret=secret)
-    owner = body["spec"].get("link", {}).get("keeper") if step is None else body["status"].get("anchor")
-    owner = owner or {"apiVersion": body["apiVersion"], "kind": body["kind"], **meta}
-    await objects.vault.write(objects.namespace, reference, text, Owner.model_validate(owner))
+    keeper = body["spec"].get("link", {}).get("keeper") if step is None else body["status"].get("anchor")
+    owner = Owner.model_validate(keeper) if keeper else owner_of(body)
+    await objects.vault.write(objects.namespace, reference, text, owner)
     try:
         await _ask(session, body, request | {"outputFrom": reference})
     except WrongState:
@@ -112,7 +113,7 @@ async def _addressee(
         raise WrongState(
             f"{state(root)}: " + (f"name a step, such as {waiting}" if waiting else "no step waits")
         )
-    own = [job for job in named if label(job, names.RUN) == root["metadata"]["uid"] and _is_open(job)]
+    own = [job for job in named if label(job, names.RUN) == uid_of(root) and _is_open(job)]
     if named:
         return _one_of(own or named, step), None
     if root["kind"] == "Job":
@@ -132,7 +133,7 @@ def _one_of(jobs: list[Object], name: str) -> Object:
     unfinished = [job for job in jobs if not is_final(job)]
     candidates = [job for job in unfinished if _is_open(job)] or unfinished
     if not candidates:
-        raise WrongState(f"{state(max(jobs, key=version))}, so it is not waiting")
+        raise WrongState(f"{state(max(jobs, key=version_of))}, so it is not waiting")
     if len(candidates) > 1:
         raise Ambiguous(name, sorted(str(Ref.of(job)) for job in candidates))
     return candidates[0]
@@ -153,7 +154,7 @@ async def _children_named(objects: Objects, name: str) -> list[Object]:
     jobs = await objects.list(kinds.JOB, f"{names.STEP}={name}")
     for some in (
         [job for job in jobs if not is_final(job)],
-        sorted(filter(is_final, jobs), key=version)[-1:],
+        sorted(filter(is_final, jobs), key=version_of)[-1:],
     ):
         if children := [
             job for job, fits in zip(some, await gather_some(is_child, some), strict=True) if fits
@@ -179,12 +180,12 @@ async def _ask(session: Session, body: Object, request: Object) -> None:
                 receipt = body.get("status", {}).get("request", {})
                 if receipt.get("id") == request["id"]:
                     break
-                if placed and version(body) > placed and _unanswered(body) != request["id"]:
+                if placed and version_of(body) > placed and _unanswered(body) != request["id"]:
                     raise Unconfirmed(ref.name, f"another request to {ref.name} replaced this one")
                 if not placed and not _unanswered(body):
                     tried = True
                     with suppress(Conflict):
-                        placed = version(
+                        placed = version_of(
                             await objects.patch(body, _placing(body, request), if_unchanged=True)
                         )
     except TimeoutError:

@@ -8,7 +8,8 @@ from backstay.api import names
 from backstay.api.base import Object
 from backstay.api.job import Failure
 from backstay.api.queue import DEFAULT_CONCURRENCY
-from backstay.client.report import FINAL_PHASES, View
+from backstay.api.stored import FINAL_PHASES
+from backstay.client.report import View
 
 
 def moment(text: str | None) -> datetime | None:

@@ -9,6 +9,7 @@ from backstay.api import kinds, values
 from backstay.api.base import Metadata, Object
 from backstay.api.ledger import Chunk, Record, Source, Tally
 from backstay.api.problems import Invalid, suggest
+from backstay.api.stored import anchor_of
 from backstay.client.objects import Objects, Ref
 from backstay.engine.plan import plan
 from backstay.pages import Pages
@@ -33,12 +34,9 @@ class Declared:
 
 async def declared(objects: Objects, workflow: Object) -> dict[str, Declared]:
     """In graph order; or as the spec has them, for a run that has no plan."""
-    if anchor := workflow.get("status", {}).get("anchor"):
+    if anchor := anchor_of(workflow):
         with suppress(ValueLost, Invalid, Refused):
-            reference = values.reference(anchor["name"], secret=anchor["kind"] == "Secret")
-            return _planned(
-                await objects.vault.read(objects.namespace, reference), values.is_secret(reference)
-            )
+            return _planned(await objects.vault.read(objects.namespace, anchor), values.is_secret(anchor))
     spec = workflow.get("spec", {})
     if (name := spec.get("template")) and (template := await objects.get(kinds.TEMPLATE, name)):
         spec = template.get("spec", {}) | spec

@@ -17,8 +17,9 @@ from typing import Any
 from backstay.api import kinds, names
 from backstay.api.base import Object
 from backstay.api.kinds import Kind
+from backstay.api.stored import is_final, uid_of, version_of
 from backstay.client.errors import Deleted, JobFailed, WorkflowFailed
-from backstay.client.objects import Objects, Ref, Target, is_final, state, version
+from backstay.client.objects import Objects, Ref, Target, state
 from backstay.client.report import Report
 from backstay.client.reporter import Detail, Reporter, stored_output
 from backstay.client.tasks import stop
@@ -33,7 +34,7 @@ class Tracked(Ref):
     """The newest known state of one object."""
 
     def __init__(self, body: Object, feed: _Feed) -> None:
-        super().__init__(body["kind"], body["metadata"]["name"], body["metadata"]["uid"])
+        super().__init__(body["kind"], body["metadata"]["name"], uid_of(body))
         self.body, self.feed = body, feed
         self.deleted = False
         self.changed = asyncio.Event()
@@ -78,7 +79,7 @@ class Waiter:
             del feed.overheard[id(events)]
 
     async def track(self, body: Object, overheard: Sequence[Listing | Change] | None = None) -> Tracked:
-        if tracked := self._tracked.get(body["metadata"]["uid"]):
+        if tracked := self._tracked.get(uid_of(body)):
             self.observe(body)
             return tracked
         kind, own = (
@@ -86,7 +87,7 @@ class Waiter:
             self.labels.items() <= body["metadata"].get("labels", {}).items(),
         )
         feed = self._own_feed(kind) if own else self._other_feed(kind, body["metadata"]["name"])
-        tracked = self._tracked[body["metadata"]["uid"]] = Tracked(body, feed)
+        tracked = self._tracked[uid_of(body)] = Tracked(body, feed)
         feed.members.add(tracked)
         self._prefetch(tracked)
         if not own:
@@ -107,9 +108,9 @@ class Waiter:
         return known or await self.track(await self.objects.find(target))
 
     def observe(self, body: Object, *, deleted: bool = False) -> None:
-        if (tracked := self._tracked.get(body["metadata"]["uid"])) is None:
+        if (tracked := self._tracked.get(uid_of(body))) is None:
             return
-        if version(body) > version(tracked.body):
+        if version_of(body) > version_of(tracked.body):
             if _ending(body) != _ending(tracked.body):
                 tracked.outcome = None
             tracked.body = body
@@ -201,11 +202,11 @@ class Waiter:
         if isinstance(event, Change):
             self.observe(event.object, deleted=event.deleted)
             return
-        listed = {body["metadata"]["uid"]: body for body in event.objects}
+        listed = {uid_of(body): body for body in event.objects}
         for tracked in [*members]:
             if tracked.uid in listed:
                 self.observe(listed[tracked.uid])
-            elif version(tracked.body) <= event.version:
+            elif version_of(tracked.body) <= event.version:
                 self.observe(tracked.body, deleted=True)
 
     def _sweep_soon(self, loop: asyncio.AbstractEventLoop) -> None:

@@ -3,8 +3,9 @@
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
+from backstay.api.stored import is_final
 from backstay.client.family import LiveFamily
-from backstay.client.objects import Objects, Target, is_final
+from backstay.client.objects import Objects, Target
 from backstay.client.report import Report
 from backstay.client.reporter import Detail, Reporter
 

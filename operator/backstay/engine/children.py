@@ -11,7 +11,7 @@ from backstay.api.base import Object, format_time, parse_duration
 from backstay.api.job import JobSpec
 from backstay.api.ledger import Source
 from backstay.api.link import Link
-from backstay.api.problems import Invalid, Problem, parse, suggest
+from backstay.api.problems import Invalid, Path, Problem, parse, suggest
 from backstay.api.task import Task, WorkerSpec
 from backstay.engine import keys, offspring, tasks
 from backstay.engine.facts import Decision
@@ -38,7 +38,7 @@ class _Family:
         place = tasks.fields(task, (*tasks.PLACE_FIELDS, "queue", "priority"))
         return WorkerSpec.model_construct(**place, **self.manner).dump()
 
-    def detached(self, fields: Object, path: tasks.Path) -> Object:
+    def detached(self, fields: Object, path: Path) -> Object:
         decision, written = self.decision, self.decision.job.spec
         name = fields.pop("name", None)
         own = parse(JobSpec, fields, path)
@@ -114,7 +114,7 @@ def _group(family: _Family, steps: list[Object], later: dict[str, Object]) -> So
     return source
 
 
-def _fields(decision: Decision, child: wire.Child, allowed: frozenset[str], path: tasks.Path) -> Object:
+def _fields(decision: Decision, child: wire.Child, allowed: frozenset[str], path: Path) -> Object:
     fields = dict(child["task"])
     _refuse_others(fields, allowed, path)
     for companion in ("rescue", "compensate"):
@@ -130,7 +130,7 @@ def _fields(decision: Decision, child: wire.Child, allowed: frozenset[str], path
     return {**fields, **handler, "argsJson": values.pack(child["args"])}
 
 
-def _refuse_others(fields: Object, allowed: frozenset[str], path: tasks.Path) -> None:
+def _refuse_others(fields: Object, allowed: frozenset[str], path: Path) -> None:
     for name in sorted(fields.keys() - allowed):
         if name in _WAITED | _DETACHED:
             message = "does not apply to a child of this mode: remove it, or change the mode"

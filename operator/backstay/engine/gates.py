@@ -6,6 +6,7 @@ from backstay.api import kinds, names, values
 from backstay.api.base import Object, format_time
 from backstay.api.job import FINAL_JOB_PHASES, Attempt, JobPhase
 from backstay.api.problems import Invalid, Problem
+from backstay.api.queue import DEFAULT_QUEUE
 from backstay.api.status import Reason
 from backstay.engine import attempt, graph, offspring, outcomes, pools, tasks
 from backstay.engine.actions import Directive
@@ -13,7 +14,6 @@ from backstay.engine.admission import Grant, Ticket
 from backstay.engine.facts import Decision, Lookup
 from backstay.engine.keys import key_digest
 
-DEFAULT_QUEUE = "default"
 _SLOT_REASONS = (Reason.QUEUE_FULL, Reason.RATE_LIMITED, Reason.WAITING_FOR_POOL)
 _LONGEST_WALK = 1000
 

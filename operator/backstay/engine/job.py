@@ -2,6 +2,7 @@
 
 from backstay.api.job import FINAL_JOB_PHASES, Job, JobPhase, JobStatus, Wait
 from backstay.api.problems import Invalid
+from backstay.api.queue import DEFAULT_QUEUE
 from backstay.api.status import Reason
 from backstay.engine import attempt, conditions, gates, outcomes, requests, tasks, waits
 from backstay.engine.actions import Directive
@@ -29,7 +30,7 @@ def decide(job: Job, facts: Facts) -> Decision:
     # A replay is stored before it leads to anything: what is under a final Job is told to stop.
     if not was_final and status.phase not in FINAL_JOB_PHASES:
         status.queue, status.priority = (
-            decision.task.queue or gates.DEFAULT_QUEUE,
+            decision.task.queue or DEFAULT_QUEUE,
             decision.task.priority or 0,
         )
         try:

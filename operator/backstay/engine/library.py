@@ -7,11 +7,10 @@ from typing import TypeVar
 from backstay.api import values
 from backstay.api.base import Model, Object
 from backstay.api.ledger import Source
-from backstay.api.problems import Invalid, Problem, nearest, parse, suggest
+from backstay.api.problems import Invalid, Path, Problem, nearest, parse, suggest
 from backstay.api.task import WorkerSpec
 from backstay.api.workflow import TemplateSpec, WorkflowSpec
 from backstay.engine import tasks
-from backstay.engine.tasks import Path
 
 M = TypeVar("M", bound=Model)
 _MOST_SUGGESTED = 20

@@ -11,12 +11,11 @@ from backstay.api import expressions, limits
 from backstay.api.base import Object
 from backstay.api.expressions import Template
 from backstay.api.ledger import Source
-from backstay.api.problems import Invalid, Problem, parse, suggest
+from backstay.api.problems import Invalid, Path, Problem, parse, suggest
 from backstay.api.task import Task, Undo, WorkerSpec
 from backstay.api.workflow import Step, TemplateSpec, WorkflowSpec
 from backstay.engine import graph, tasks
 from backstay.engine.library import Library, Missing, within
-from backstay.engine.tasks import Path
 
 _MOST_PROBLEMS = 100
 _NOT_FOR_SUBFLOWS = (*tasks.PLACE_FIELDS, "worker", "command", "handler", "retry", "start_timeout")
@@ -78,6 +77,12 @@ def plan(source: Source, *, secret: bool = False, images: bool = False) -> Plan:
     return _Planner(source, secret, images, (), {}).build()
 
 
+def written_deps(spec: TemplateSpec, steps: list[Step], place: int) -> list[str]:
+    """What the step at that place waits for, whether or not those steps exist."""
+    before = [steps[place - 1].name] if spec.sequential and place else []
+    return [*dict.fromkeys([*before, *(steps[place].deps or ())])]
+
+
 class _Planner:
     def __init__(
         self, source: Source, secret: bool, images: bool, callers: tuple[str, ...], subflows: dict[str, Plan]
@@ -136,15 +141,13 @@ class _Planner:
                     self._resolve(node, ("spec", stage, places[name]))
 
     def _deps(self, steps: list[Step], place: int, places: dict[str, int], stage: str) -> tuple[str, ...]:
-        deps = [steps[place - 1].name] if self._spec.sequential and place else []
         for number, dep in enumerate(steps[place].deps or ()):
-            deps.append(dep)
             if dep not in places and len(self._problems) < _MOST_PROBLEMS:
                 after_all = f"a finally step already runs after {dep!r}: remove this dep"
                 unknown = f"there is no step {dep!r} in {stage}{suggest(dep, places)}"
                 path = ("spec", stage, place, "deps", number)
                 self._refuse(path, after_all if dep in self._plan.nodes else unknown)
-        return tuple(dep for dep in dict.fromkeys(deps) if dep in places)
+        return tuple(dep for dep in written_deps(self._spec, steps, place) if dep in places)
 
     def _resolve(self, node: Node, path: Path) -> None:
         written, defaults = node.step, tasks.from_defaults(self._spec)

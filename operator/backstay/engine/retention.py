@@ -1,10 +1,11 @@
-"""When a finished Job or Workflow may be deleted."""
+"""When a finished Job or Workflow may be deleted. What is part of a run goes with that run, never before."""
 
 from contextlib import suppress
 from datetime import datetime
 
 from backstay.api import names
 from backstay.api.base import Object, parse_duration
+from backstay.api.stored import label, parent_of
 
 
 def finished_at(body: Object) -> datetime | None:
@@ -12,15 +13,10 @@ def finished_at(body: Object) -> datetime | None:
     return datetime.fromisoformat(finished) if finished else None
 
 
-def stands_alone(body: Object) -> bool:
-    """What is part of a run goes with that run, and never before it."""
-    return not body["spec"].get("link", {}).get("parent")
-
-
 def expiry(body: Object) -> datetime | None:
     """When its `ttl` has passed, and its unique period too."""
     finished, ttl = finished_at(body), body["spec"].get("ttl") or body.get("status", {}).get("ttl")
-    if finished and ttl and stands_alone(body):
+    if finished and ttl and not parent_of(body):
         with suppress(ValueError):
             return max(finished + parse_duration(ttl), needed_until(body) or finished)
     return None
@@ -30,8 +26,8 @@ def is_prunable(body: Object) -> bool:
     """Whether age and count apply. What a user applied stays, and so does whatever failed."""
     status = body.get("status", {})
     spent = status.get("phase") == "Completed" or "duplicateOf" in status
-    offered = body["metadata"].get("labels", {}).get(names.PRUNE) == "true"
-    return spent and offered and stands_alone(body) and not expiry(body)
+    offered = label(body, names.PRUNE) == "true"
+    return spent and offered and not parent_of(body) and not expiry(body)
 
 
 def needed_until(body: Object) -> datetime | None:

@@ -5,11 +5,11 @@ from datetime import datetime
 
 from backstay.api import kinds, names
 from backstay.api.base import Metadata, Object, Owner
-from backstay.api.job import FINAL_JOB_PHASES
 from backstay.api.ledger import Entry
 from backstay.api.link import Link
 from backstay.api.request import Request
 from backstay.api.status import Reason
+from backstay.api.stored import is_final
 from backstay.api.task import Task
 from backstay.engine import keys, offspring
 from backstay.engine.actions import Ask, Spawn
@@ -108,15 +108,6 @@ def _with_images(spec: Object, images: tuple[str | None, str | None]) -> Object:
     if rescue and "rescue" in spec:
         spec["rescue"] = {**spec["rescue"], "image": rescue}
     return spec
-
-
-def round_of(job: Object) -> int:
-    """The last retry of its run that the Job knows of."""
-    return int(job.get("status", {}).get("round") or job["spec"]["link"].get("round") or 0)
-
-
-def is_final(job: Object) -> bool:
-    return job.get("status", {}).get("phase") in FINAL_JOB_PHASES
 
 
 def entry_of(job: Object, now: datetime) -> Entry:

@@ -6,12 +6,11 @@ from typing import Any, TypeVar
 from backstay.api import values
 from backstay.api.base import Model, Object
 from backstay.api.merge import overlay
-from backstay.api.problems import Problem
+from backstay.api.problems import Path, Problem
 from backstay.api.task import Defaults, Output, Retry, Task, WorkerSpec
 from backstay.api.workflow import TemplateSpec
 
 T = TypeVar("T", bound=WorkerSpec)
-Path = tuple[str | int, ...]
 
 POD_FIELDS = ("image", "env", "env_from", "resources", "service_account_name", "pod_template")
 # Where a handler runs. Tasks that agree on these share a pool.

@@ -7,6 +7,7 @@ from contextlib import aclosing, suppress
 
 from backstay.api import kinds, names
 from backstay.api.base import Object
+from backstay.api.stored import uid_of
 from backstay.engine.process import Launch, Process
 from backstay.kube import pod_building
 from backstay.kube.logs import KubeLogs
@@ -74,7 +75,7 @@ class PodLauncher:
         try:
             pod = await self._create(launch)
             if lacks_seal(pod, launch.tag):
-                metadata = {"uid": pod["metadata"]["uid"], "annotations": self._signer.seal(pod)}
+                metadata = {"uid": uid_of(pod), "annotations": self._signer.seal(pod)}
                 pod = await self._store.patch(kinds.POD, *key, {"metadata": metadata})
         except (NotFound, Conflict) as error:
             raise Unavailable(f"the pod {launch.name} was deleted as it started") from error
@@ -122,7 +123,7 @@ class PodLauncher:
             await self._store.delete(kinds.SECRET, launch.namespace, name)
             raise
         # From here it goes with the pod, whoever deletes that. Failing this, it goes with the Job.
-        owner = {"apiVersion": "v1", "kind": "Pod", "name": launch.name, "uid": pod["metadata"]["uid"]}
+        owner = {"apiVersion": "v1", "kind": "Pod", "name": launch.name, "uid": uid_of(pod)}
         with suppress(StoreError):
             patch = {"metadata": {"ownerReferences": [owner]}}
             await self._store.patch(kinds.SECRET, launch.namespace, name, patch)

@@ -11,6 +11,7 @@ from datetime import timedelta
 
 from backstay.api.base import Object
 from backstay.api.names import GROUP
+from backstay.api.stored import uid_of
 from backstay.engine.process import Launch, Tag
 
 TAG = f"{GROUP}/tag"
@@ -31,7 +32,7 @@ class Signer:
 
     def seal(self, pod: Object) -> dict[str, str]:
         """The annotation that binds the marks to this very pod."""
-        return {SEAL: self._sign(pod["metadata"]["uid"])}
+        return {SEAL: self._sign(uid_of(pod))}
 
     def tag(self, pod: Object) -> Tag | None:
         """None for a pod that is not ours."""

@@ -57,10 +57,6 @@ def tidy(body: Object, kind: Kind) -> Object:
     return body
 
 
-def version(body: Object) -> int:
-    return int(body["metadata"]["resourceVersion"])
-
-
 def status_of(code: int, data: bytes) -> Object:
     """The Status in an error's body. A proxy, or a path that is not served, answers in plain text."""
     try:

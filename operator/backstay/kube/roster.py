@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 
 from backstay.api.base import Object
 from backstay.api.status import Reason
+from backstay.api.stored import uid_of, version_of
 from backstay.engine.process import Process
 from backstay.kube import pod_reading
 from backstay.kube.marks import Signer, lacks_seal
-from backstay.kube.replies import version
 from backstay.ports import Change, Listing
 
 Key = tuple[str, str]
@@ -37,9 +37,9 @@ class Roster:
 
     def note(self, pod: Object) -> Entry | None:
         """Take in one sighting. None if the pod is not ours."""
-        key, uid = _key(pod), pod["metadata"]["uid"]
+        key, uid = _key(pod), uid_of(pod)
         earlier = self._entries.get(key)
-        if earlier and earlier.version >= version(pod):
+        if earlier and earlier.version >= version_of(pod):
             return earlier if earlier.uid == uid else None
         if earlier and earlier.uid != uid:
             earlier = None
@@ -55,7 +55,7 @@ class Roster:
             )
         process = _advance(earlier.process if earlier else None, process)
         reported = earlier.reported if earlier else None
-        entry = self._entries[key] = Entry(uid, version(pod), process, proven, reported)
+        entry = self._entries[key] = Entry(uid, version_of(pod), process, proven, reported)
         return entry
 
     def news(self, event: Listing | Change) -> list[Process]:
@@ -73,7 +73,7 @@ class Roster:
     def _sighting(self, pod: Object, deleted: bool = False) -> list[Process]:
         key, news = _key(pod), []
         earlier = self._entries.get(key)
-        if earlier and earlier.uid != pod["metadata"]["uid"] and earlier.version < version(pod):
+        if earlier and earlier.uid != uid_of(pod) and earlier.version < version_of(pod):
             news.append(self._remove(key))
         if entry := self.note(pod):
             if deleted:

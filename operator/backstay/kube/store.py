@@ -9,6 +9,7 @@ from contextlib import aclosing, suppress
 from backstay.api import kinds
 from backstay.api.base import Object
 from backstay.api.kinds import Kind
+from backstay.api.stored import version_of
 from backstay.kube import replies
 from backstay.kube.server import Server, path
 from backstay.ports import Change, Conflict, Listing, NotFound, Refused, StoreError, Unavailable
@@ -67,7 +68,7 @@ class KubeStore:
             page = await self._server.call("GET", path(kind, namespace), query=query)
             objects += [replies.tidy(item, kind) for item in page["items"] or ()]
             if not page["metadata"].get("continue"):
-                return Listing(objects, replies.version(page), namespace)
+                return Listing(objects, version_of(page), namespace)
             query["continue"] = page["metadata"]["continue"]
 
     async def create(self, body: Object) -> Object:
@@ -108,7 +109,7 @@ class KubeStore:
                     del listing
                 async with aclosing(self._events(kind, namespace, selection, since)) as events:
                     async for event, body in events:
-                        since = replies.version(body)
+                        since = version_of(body)
                         outage.end()
                         if event != "BOOKMARK":
                             yield Change(replies.tidy(body, kind), deleted=event == "DELETED")

@@ -19,6 +19,7 @@ import kopf
 from backstay.api import names
 from backstay.api.base import Object
 from backstay.api.kinds import Kind
+from backstay.api.stored import uid_of, version_of
 from backstay.kube import replies
 from backstay.kube.server import CALL_SECONDS, CONNECT_SECONDS, Connector, Server, path
 from backstay.kube.store import SILENT_SECONDS, WATCH_SECONDS, KubeStore, Outage
@@ -73,7 +74,7 @@ class KopfStore(KubeStore):
                         yield audit.updated(event)
                     audit.end()
                     del event
-                elif replies.version(event.object) > listed and name in (
+                elif version_of(event.object) > listed and name in (
                     None,
                     event.object["metadata"]["name"],
                 ):
@@ -122,13 +123,13 @@ class _Audit:
 
     def note(self, change: Change) -> None:
         if self._meanwhile is not None:
-            self._meanwhile[change.object["metadata"]["uid"]] = change
+            self._meanwhile[uid_of(change.object)] = change
 
     def updated(self, listing: Listing) -> Listing:
         """The listing, with no object in an older state than has been told since it began."""
         changes = (self._meanwhile or {}).items()
-        newer = {uid: each for uid, each in changes if replies.version(each.object) > listing.version}
-        objects = [body for body in listing.objects if body["metadata"]["uid"] not in newer]
+        newer = {uid: each for uid, each in changes if version_of(each.object) > listing.version}
+        objects = [body for body in listing.objects if uid_of(body) not in newer]
         return replace(
             listing, objects=objects + [each.object for each in newer.values() if not each.deleted]
         )

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from backstay.api import kinds, names, selector
 from backstay.api.base import Object
 from backstay.api.kinds import Kind
+from backstay.api.stored import uid_of
 from backstay.local.admission import admit, measure, merge_patch, refuse
 from backstay.ports import AlreadyExists, Change, Clock, Conflict, Listing, NotFound, Refused
 
@@ -114,7 +115,7 @@ class MemoryStore:
     async def patch(self, kind: Kind, namespace: str, name: str, patch: Object) -> Object:
         await asyncio.sleep(0)
         current = self._expect(kind.name, (namespace, name), patch.get("metadata") or {})
-        before, uid = current["metadata"], current["metadata"]["uid"]
+        before, uid = current["metadata"], uid_of(current)
         merged = merge_patch(current, _without(patch, "status"))
         if _key(merged) != (namespace, name) or merged.get("kind") != kind.name:
             refuse(current, "its kind, namespace and name cannot change")
@@ -139,13 +140,13 @@ class MemoryStore:
         stored = self._expect(current["kind"], _key(current), current["metadata"])
         if stored.get("status") == status:
             return stored
-        measure(stored, status, self._sizes[stored["metadata"]["uid"]])
+        measure(stored, status, self._sizes[uid_of(stored)])
         return self._commit({**stored, "status": status})
 
     async def delete(self, kind: Kind, namespace: str, name: str, uid: str | None = None) -> None:
         await asyncio.sleep(0)
         current = self._objects[kind.name].get((namespace, name))
-        if current is not None and uid in (None, current["metadata"]["uid"]):
+        if current is not None and uid in (None, uid_of(current)):
             self._collect(self._delete(current))
 
     async def watch(
@@ -186,7 +187,7 @@ class MemoryStore:
         """Give it the next version, and bring the indexes and the watchers up to date."""
         self._version += 1
         body = {**body, "metadata": {**body["metadata"], "resourceVersion": str(self._version)}}
-        uid = body["metadata"]["uid"]
+        uid = uid_of(body)
         before = self._by_uid.get(uid)
         if deleted:
             del self._objects[body["kind"]][_key(body)], self._by_uid[uid], self._sizes[uid]

@@ -9,6 +9,7 @@ from backstay.api.ledger import Cause, Entry, Ledger
 from backstay.api.link import Link
 from backstay.api.problems import suggest
 from backstay.api.status import Reason
+from backstay.api.stored import is_final, round_of, uid_of
 from backstay.api.task import Task
 from backstay.engine import fanout, offspring, saga, steps, tasks
 from backstay.engine.actions import Action, Directive
@@ -19,7 +20,6 @@ from backstay.engine.run import Run
 from backstay.engine.workflow import Head
 from backstay.pages import Pages
 from backstay.ports import Refused
-from backstay.runtime.cache import uid_of
 from backstay.runtime.fans import FanOut
 from backstay.runtime.world import World
 from backstay.runtime.writer import together
@@ -97,7 +97,7 @@ class Active:
         node = run.plan.nodes.get(name := link.get("step", ""))
         if node is None or link["role"] != run.role(node) or run.ended(name):
             return
-        if steps.round_of(job) < run.step(name).round:
+        if round_of(job) < run.step(name).round:
             # It went before it could answer the request to try again.
             if gone and name in self._fans:
                 self._fans[name].lost_replay(job)
@@ -118,7 +118,7 @@ class Active:
         run.adopt(name)
         self._unstarted.pop(name, None)
         self.awaited.add(uid_of(job))
-        if gone or steps.is_final(job):
+        if gone or is_final(job):
             self.recorded.add(uid_of(job))
             self._record(name, steps.entry_of(job, self.world.clock.now()))
         else:
@@ -197,7 +197,7 @@ class Active:
             return Entry(phase="Completed", reason=Reason.ENQUEUED, message=message, finished_at=now)
         name = self.steps.key(node, undo=run.undoing)
         if job := self.world.cache.get(kinds.JOB, self.head.metadata.namespace, name):
-            if steps.round_of(job) < run.step(node.name).round:
+            if round_of(job) < run.step(node.name).round:
                 # One that is being deleted is made anew once it is gone.
                 if "deletionTimestamp" not in job["metadata"]:
                     await self.perform(self.steps.replay(node, job))

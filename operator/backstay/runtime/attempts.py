@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 from backstay.api import kinds
 from backstay.api.base import Object
+from backstay.api.stored import uid_of
 from backstay.engine.admission import Grant
 from backstay.engine.facts import attempt_id
 from backstay.engine.process import Process
-from backstay.runtime.cache import uid_of
 from backstay.runtime.processes import Place
 from backstay.runtime.world import World
 from backstay_worker import wire

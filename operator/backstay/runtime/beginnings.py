@@ -8,6 +8,7 @@ from backstay.api.base import Object
 from backstay.api.ledger import Ledger, Source
 from backstay.api.problems import Invalid, Problem, parse
 from backstay.api.status import Reason
+from backstay.api.stored import uid_of
 from backstay.api.workflow import WorkflowPhase, WorkflowSpec, WorkflowStatus, Workspace
 from backstay.engine import conditions, workflow
 from backstay.engine.bindings import Unbindable
@@ -21,8 +22,10 @@ from backstay.runtime.world import World
 from backstay.vault import PART, ValueLost
 
 
-def anchor_name(name: str, uid: str) -> str:
-    return names.derive(f"{name[:44]}-run", uid, "anchor")
+def anchor_reference(workflow: Object) -> str:
+    """Where its anchor is, or will be."""
+    name = names.derive(f"{workflow['metadata']['name'][:44]}-run", uid_of(workflow), "anchor")
+    return values.reference(name, secret=bool(workflow["spec"].get("link", {}).get("secret")))
 
 
 class Beginnings:
@@ -133,10 +136,7 @@ class Beginnings:
             )
         body = await world.writer.finalizer(body, names.UNDO_FINALIZER, wanted=True)
         # Not owned by the Workflow yet: a deletion in the foreground would take what the undo needs.
-        reference, labels = (
-            values.reference(anchor_name(meta.name, meta.uid), secret=head.secret),
-            {names.WORKFLOW: head.root},
-        )
+        reference, labels = anchor_reference(body), {names.WORKFLOW: head.root}
         try:
             anchor = await world.vault.write(meta.namespace, reference, text, None, labels)
         except Unavailable:

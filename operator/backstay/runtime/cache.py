@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from backstay.api import kinds
 from backstay.api.base import Object
 from backstay.api.kinds import Kind
+from backstay.api.stored import parent_of, uid_of, version_of
 from backstay.engine.library import Library
 from backstay.ports import Change, Clock, Listing
 
@@ -16,20 +17,6 @@ Listener = Callable[[Object | None, Object | None], None]
 
 _TOMBSTONES = 2_000
 _log = logging.getLogger(__name__)
-
-
-def uid_of(body: Object) -> str:
-    return str(body["metadata"]["uid"])
-
-
-def version_of(body: Object) -> int:
-    return int(body["metadata"]["resourceVersion"])
-
-
-def parent_of(body: Object) -> str | None:
-    """The UID of the Workflow or Job that waits for this one."""
-    uid: str | None = body.get("spec", {}).get("link", {}).get("parent", {}).get("uid")
-    return uid
 
 
 class _Specs(Mapping[str, Object]):

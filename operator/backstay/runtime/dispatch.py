@@ -6,8 +6,8 @@ from typing import cast
 
 from backstay.api import kinds, values
 from backstay.api.base import Object
-from backstay.api.job import FINAL_JOB_PHASES
 from backstay.api.status import Reason
+from backstay.api.stored import is_final
 from backstay.runtime.attempts import Attempts, Executing
 from backstay.runtime.inputs import Inputs
 from backstay.runtime.pools import Pools
@@ -65,7 +65,7 @@ class Dispatch:
     def count(self, namespace: str, pod: str, id_: str, labels: dict[str, str]) -> int:
         self._job(namespace, pod, id_)
         return sum(
-            job.get("status", {}).get("phase") not in FINAL_JOB_PHASES
+            not is_final(job)
             and labels.items()
             <= {**job["spec"].get("labels", {}), **job["metadata"].get("labels", {})}.items()
             for job in self._world.cache.named(kinds.JOB, namespace).values()

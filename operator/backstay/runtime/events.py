@@ -7,11 +7,12 @@ from contextlib import suppress
 
 from backstay.api import kinds, names, values
 from backstay.api.base import Object, format_time
+from backstay.api.stored import is_dead
 from backstay.api.workflow import WorkflowPhase
 from backstay.ports import StoreError
 from backstay.runtime import transitions
 from backstay.runtime.operator import Operator
-from backstay.runtime.transitions import Transition, is_dead
+from backstay.runtime.transitions import Transition
 
 # In a storm of failures Events are dropped, so that they never compete with work for the API server.
 _BACKLOG = 200
@@ -38,7 +39,7 @@ class Events:
             await asyncio.sleep(_PAUSE_SECONDS)
 
     def _count_dead(self, old: Object | None, new: Object | None) -> None:
-        if change := is_dead(new) - is_dead(old):
+        if change := is_dead(new or {}) - is_dead(old or {}):
             self._dead[(new or old or {})["metadata"]["namespace"]] += change
 
     def _tell(self, change: Transition) -> None:

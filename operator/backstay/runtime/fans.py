@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 from backstay.api import limits, names, values
 from backstay.api.base import Object
 from backstay.api.ledger import Chunk, Entry, Tally
+from backstay.api.stored import is_final, uid_of
 from backstay.engine import fanout, saga, steps
 from backstay.engine.actions import Action, Spawn
 from backstay.engine.bindings import Bound, Unbindable, batch_of
 from backstay.engine.fanout import Fan
 from backstay.engine.plan import Node
 from backstay.ports import Refused
-from backstay.runtime.cache import uid_of
 from backstay.runtime.writer import together
 from backstay.vault import ValueLost
 
@@ -170,7 +170,7 @@ class FanOut:
         if fan.is_done(number):
             if number not in fan.unfolded:
                 self._release(number)
-        elif gone or steps.is_final(job):
+        elif gone or is_final(job):
             vault, namespace = self._active.world.vault, job["metadata"]["namespace"]
             entry = steps.entry_of(job, self._active.world.clock.now())
             try:

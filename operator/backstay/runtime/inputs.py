@@ -4,12 +4,12 @@ from backstay.api import limits, values
 from backstay.api.base import Object
 from backstay.api.job import Job
 from backstay.api.problems import Invalid, parse, suggest
+from backstay.api.stored import uid_of
 from backstay.engine import batch, gates, inputs, tasks
 from backstay.engine.bindings import TOO_LARGE_CURE, Unbindable
 from backstay.engine.check import resolve
 from backstay.engine.facts import is_discreet
 from backstay.runtime.active import Active
-from backstay.runtime.cache import uid_of
 from backstay.runtime.runs import Runs
 from backstay.runtime.world import World
 from backstay.runtime.writer import together

@@ -7,6 +7,7 @@ from backstay.api.base import Metadata, Object
 from backstay.api.job import FINAL_JOB_PHASES, Job, JobPhase, JobSpec, JobStatus
 from backstay.api.problems import Invalid, parse
 from backstay.api.status import Reason
+from backstay.api.stored import parent_of, uid_of
 from backstay.engine import fanout
 from backstay.engine import job as engine
 from backstay.engine.admission import Grant
@@ -14,11 +15,10 @@ from backstay.engine.facts import Decision, Facts, Unread
 from backstay.engine.process import Process
 from backstay.ports import Refused
 from backstay.runtime.attempts import Attempts
-from backstay.runtime.cache import parent_of, uid_of
 from backstay.runtime.launches import Launches
 from backstay.runtime.pools import Pools
 from backstay.runtime.runs import Runs
-from backstay.runtime.workqueue import yield_to_urgent_work
+from backstay.runtime.workqueue import Lane, continue_in
 from backstay.runtime.world import World, value_labels
 from backstay.runtime.writer import together
 from backstay.vault import ValueLost
@@ -137,7 +137,7 @@ class Jobs:
             and not (before.attempt or decision.before or status.request != before.request)
         ):
             world.queue.add_at(self.reconcile, meta.uid, decision.wake)
-            yield_to_urgent_work()
+            continue_in(Lane.WAITING)
         if status.attempt and status.launches != before.launches and not status.attempt.pool:
             self._launches.owe(meta.uid, meta.namespace, status.attempt.pod)
         if status.attempt and not before.attempt and status.serial_key:
@@ -212,7 +212,7 @@ class Jobs:
         folded = "batch" in body["spec"].get("link", {}) and not fanout.is_resumable(body)
         if not (folded or names.RESULT_FINALIZER in meta.get("finalizers", ())) or self._runs.awaits(body):
             return
-        yield_to_urgent_work()
+        continue_in(Lane.TIDYING)
         await world.writer.finalizer(body, names.RESULT_FINALIZER, wanted=False)
         if folded:
             group = world.cache.get(kinds.WORKFLOW, meta["namespace"], status.group or "")

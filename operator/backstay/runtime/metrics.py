@@ -10,10 +10,11 @@ from prometheus_client.registry import Collector
 
 from backstay.api import kinds
 from backstay.api.status import Reason
+from backstay.api.stored import is_dead
 from backstay.ports import Conflict, NotFound
 from backstay.runtime import transitions
 from backstay.runtime.operator import Operator
-from backstay.runtime.transitions import Transition, is_dead
+from backstay.runtime.transitions import Transition
 from backstay.runtime.workqueue import Reconciler
 
 # Anyone can make up a queue name. Past this many pairs of namespace and name, the rest are one series.

@@ -10,13 +10,13 @@ from backstay.api import kinds, names
 from backstay.api.base import Object
 from backstay.api.problems import Invalid, parse
 from backstay.api.status import Reason
+from backstay.api.stored import uid_of
 from backstay.api.task import Task, WorkerSpec
 from backstay.engine import attempt, pools, tasks
 from backstay.engine.admission import Trouble
 from backstay.engine.process import Launch, Process, Tag
 from backstay.ports import StoreError
 from backstay.runtime.attempts import Attempts
-from backstay.runtime.cache import uid_of
 from backstay.runtime.processes import Place
 from backstay.runtime.refusals import trouble_from
 from backstay.runtime.workqueue import backoff

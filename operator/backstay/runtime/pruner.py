@@ -5,10 +5,10 @@ from datetime import datetime, timedelta
 
 from backstay.api import kinds, names
 from backstay.api.base import Object
+from backstay.api.stored import is_final, uid_of
 from backstay.engine import retention
-from backstay.runtime.cache import uid_of
-from backstay.runtime.relations import Relations, is_finished
-from backstay.runtime.workqueue import yield_to_urgent_work
+from backstay.runtime.relations import Relations
+from backstay.runtime.workqueue import Lane, continue_in
 from backstay.runtime.world import World
 
 _ASK_AGAIN = timedelta(minutes=1)
@@ -67,7 +67,7 @@ class Pruner:
             return due
         if self._is_needed(body):
             return now + _ASK_AGAIN
-        yield_to_urgent_work()
+        continue_in(Lane.TIDYING)
         await world.writer.delete(body)
         return None
 
@@ -82,6 +82,6 @@ class Pruner:
                 return True
             if tick and (last is None or datetime.fromisoformat(last) < datetime.fromisoformat(tick)):
                 return True
-        elif not is_finished(creator):
+        elif creator and not is_final(creator):
             return True
         return body["kind"] == kinds.JOB.name and self._relations.is_depended_on(body)

@@ -10,9 +10,8 @@ from backstay.api.job import JobPhase
 from backstay.api.problems import Invalid, parse
 from backstay.api.queue import QueueSpec, QueueStatus, Starts
 from backstay.api.status import Reason
-from backstay.runtime.cache import uid_of
+from backstay.api.stored import uid_of
 from backstay.runtime.processes import Place
-from backstay.runtime.workqueue import yield_to_urgent_work
 from backstay.runtime.world import World
 
 _BUCKETS = 20
@@ -125,7 +124,6 @@ class Queues:
             observed_generation=queue["metadata"].get("generation"),
         ).dump()
         if status != queue.get("status"):
-            yield_to_urgent_work()
             await world.writer.status(queue, status)
             self._written[place] = now
         return None

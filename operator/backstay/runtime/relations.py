@@ -4,19 +4,15 @@ from backstay.api import kinds
 from backstay.api.base import Metadata, Object
 from backstay.api.job import JobPhase, JobStatus
 from backstay.api.status import Reason
+from backstay.api.stored import is_final, parent_of, uid_of
 from backstay.api.workflow import WorkflowStatus
-from backstay.runtime.cache import parent_of, uid_of
 from backstay.runtime.processes import Place
 from backstay.runtime.world import World
 
 
-def is_finished(body: Object | None) -> bool:
-    return body is None or "finishedAt" in body.get("status", {})
-
-
 def _needs(job: Object | None) -> set[str]:
     """The deps whose outputs the Job may yet read. A dead one may be replayed."""
-    if job is None or (is_finished(job) and job["status"].get("phase") != JobPhase.DISCARDED):
+    if job is None or (is_final(job) and job["status"].get("phase") != JobPhase.DISCARDED):
         return set()
     return set(job["spec"].get("deps") or ())
 
@@ -53,7 +49,7 @@ class Relations:
         if body["kind"] == kinds.WORKFLOW.name and parent_of(body):
             request = body.get("status", {}).get("request", {}).get("id", "")
             self._world.wake(request.partition("/")[0])
-        if new is None or (old and is_finished(old) != is_finished(new)):
+        if new is None or (old and is_final(old) != is_final(new)):
             for child in self._world.cache.children(uid_of(body)):
                 self._world.wake(uid_of(child))
 
@@ -69,7 +65,7 @@ class Relations:
             self._world.keys.restore(
                 Metadata.model_validate(new["metadata"]), model.model_validate(status), status.get("phase")
             )
-        elif is_finished(new):
+        elif is_final(new):
             self._world.keys.forget(uid_of(new))
 
     def _deps_changed(self, old: Object | None, new: Object | None) -> None:
@@ -82,7 +78,7 @@ class Relations:
                 del self._dependants[namespace, name]
         for name in after - before:
             self._dependants.setdefault((namespace, name), set()).add(uid)
-        if self._dependants and (old is None or is_finished(new)):
+        if self._dependants and (old is None or new is None or is_final(new)):
             for waiter in self._waiting_for(body):
                 self._world.wake(waiter)
 
@@ -92,10 +88,10 @@ class Relations:
             return
         for job in self._world.cache.named(kinds.JOB, meta["namespace"]).values():
             named = (job["spec"].get("worker"), job["spec"].get("rescue", {}).get("worker"))
-            if meta["name"] in named and not is_finished(job):
+            if meta["name"] in named and not is_final(job):
                 self._world.wake(uid_of(job))
         for workflow in self._world.cache.named(kinds.WORKFLOW, meta["namespace"]).values():
             if workflow.get("status", {}).get(
                 "reason", Reason.WORKER_MISSING
-            ) == Reason.WORKER_MISSING and not is_finished(workflow):
+            ) == Reason.WORKER_MISSING and not is_final(workflow):
                 self._world.wake(uid_of(workflow))

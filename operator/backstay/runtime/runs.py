@@ -5,19 +5,18 @@ import asyncio
 from pydantic import ValidationError
 
 from backstay.api import kinds, limits, values
-from backstay.api.base import Metadata, Object, Owner
+from backstay.api.base import Metadata, Object
 from backstay.api.ledger import Ledger, Source
 from backstay.api.link import Link
 from backstay.api.problems import Invalid, parse
+from backstay.api.stored import anchor_of, is_final, parent_of, uid_of
 from backstay.api.workflow import WorkflowStatus
 from backstay.engine import workflow
 from backstay.engine.actions import Directive
 from backstay.engine.plan import plan
 from backstay.engine.workflow import Head
 from backstay.runtime.active import Active
-from backstay.runtime.cache import parent_of, uid_of
 from backstay.runtime.pools import Pools
-from backstay.runtime.relations import is_finished
 from backstay.runtime.world import World
 from backstay.vault import ValueLost
 
@@ -39,10 +38,6 @@ def read_head(body: Object) -> Head:
     )
 
 
-def anchor_reference(anchor: Owner) -> str:
-    return values.reference(anchor.name, secret=anchor.kind == kinds.SECRET.name)
-
-
 class Runs:
     def __init__(self, world: World, pools: Pools) -> None:
         self._world, self._pools = world, pools
@@ -56,13 +51,7 @@ class Runs:
     async def load(self, uid: str | None) -> Active | None:
         """The run of that Workflow, if it has started and not finished, and its state can be read."""
         body = self._world.cache.by_uid(uid)
-        if (
-            not uid
-            or uid in self._active
-            or not body
-            or is_finished(body)
-            or "anchor" not in body.get("status", {})
-        ):
+        if uid in self._active or not body or is_final(body) or not anchor_of(body):
             return self.get(uid)
         try:
             return await self.open(body)
@@ -91,10 +80,7 @@ class Runs:
         vault, namespace = self._world.vault, body["metadata"]["namespace"]
         try:
             head = read_head(body)
-            assert head.status.anchor is not None
-            source = Source.model_validate(
-                values.loads(await vault.read(namespace, anchor_reference(head.status.anchor)))
-            )
+            source = Source.model_validate(values.loads(await vault.read(namespace, anchor_of(body))))
             ledger = Ledger.model_validate_json(await vault.read(namespace, head.status.ledger or "{}"))
             return Active(self._world, head, plan(source, secret=head.secret), ledger)
         except (Invalid, ValidationError, ValueError, KeyError) as error:
@@ -140,7 +126,7 @@ class Runs:
             if parent_of(body) is None:
                 return told
             parent = self._world.cache.parent(body)
-            if parent is None or is_finished(parent):
+            if parent is None or is_final(parent):
                 break
             spec, link, active = parent["spec"], body["spec"]["link"], self.get(uid_of(parent))
             # A create that timed out can land after its batch has been run, folded and deleted.
@@ -167,7 +153,7 @@ class Runs:
     def awaits(self, job: Object) -> bool:
         """Whether what waits for this final Job has yet to store its result."""
         parent = self._world.cache.parent(job)
-        if parent is None or is_finished(parent):
+        if parent is None or is_final(parent):
             return False
         active = self.get(uid_of(parent))
         return active is None or uid_of(job) in active.awaited

@@ -6,10 +6,9 @@ from backstay.api import kinds, limits, names, values
 from backstay.api.base import Object
 from backstay.api.problems import Invalid, parse
 from backstay.api.schedule import Schedule, ScheduleStatus
+from backstay.api.stored import is_final, uid_of
 from backstay.engine.schedule import decide, refuse
 from backstay.ports import Refused
-from backstay.runtime.cache import uid_of
-from backstay.runtime.relations import is_finished
 from backstay.runtime.world import World
 
 
@@ -26,9 +25,10 @@ class Schedules:
     def _run_changed(self, old: Object | None, new: Object | None) -> None:
         meta = (new or old or {})["metadata"]
         schedule = meta.get("annotations", {}).get(names.CREATOR)
-        if schedule and names.SCHEDULE in meta.get("labels", {}) and is_finished(old) != is_finished(new):
+        was_live, is_live = (each is not None and not is_final(each) for each in (old, new))
+        if schedule and names.SCHEDULE in meta.get("labels", {}) and was_live != is_live:
             runs = self._runs.setdefault(schedule, set())
-            runs.discard(meta["uid"]) if is_finished(new) else runs.add(meta["uid"])
+            runs.add(meta["uid"]) if is_live else runs.discard(meta["uid"])
             if not runs:
                 del self._runs[schedule]
             self._world.queue.add(self.reconcile, schedule)

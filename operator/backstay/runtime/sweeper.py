@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from backstay.engine.process import Process
 from backstay.runtime.attempts import Attempts
 from backstay.runtime.processes import Place
-from backstay.runtime.workqueue import yield_to_urgent_work
+from backstay.runtime.workqueue import Lane, continue_in
 from backstay.runtime.world import World
 
 # A runner exits by itself once its result is stored, and so does the container that collects an output.
@@ -37,6 +37,6 @@ class Sweeper:
         due = since + (_TIME_TO_EXIT if process.alive or process.lingering else retention)
         if due > now:
             return due
-        yield_to_urgent_work()
+        continue_in(Lane.TIDYING)
         await world.launcher.stop(*place)
         return None

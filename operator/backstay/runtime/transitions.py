@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 from backstay.api import kinds
 from backstay.api.base import Object
-from backstay.api.job import JobPhase
-from backstay.runtime.cache import parent_of
 from backstay.runtime.operator import Operator
 
 
@@ -42,8 +40,3 @@ def follow(operator: Operator, tell: Callable[[Transition], None]) -> None:
 
     for kind in (kinds.JOB, kinds.WORKFLOW):
         operator.cache.listen(kind, changed)
-
-
-def is_dead(job: Object | None) -> bool:
-    """Whether the Job is in the dead set."""
-    return job is not None and job.get("status", {}).get("phase") == JobPhase.DISCARDED and not parent_of(job)

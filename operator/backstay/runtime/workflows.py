@@ -9,19 +9,17 @@ from backstay.api.base import Metadata, Object
 from backstay.api.problems import Invalid
 from backstay.api.request import Receipt
 from backstay.api.status import Condition, Reason
+from backstay.api.stored import is_final, owner_of, uid_of
 from backstay.api.workflow import WorkflowPhase, WorkflowStatus
 from backstay.engine import conditions, requests, workflow
 from backstay.engine.actions import Directive
 from backstay.engine.workflow import Head
 from backstay.ports import Refused
 from backstay.runtime.active import Active
-from backstay.runtime.beginnings import Beginnings, anchor_name
-from backstay.runtime.cache import uid_of
+from backstay.runtime.beginnings import Beginnings, anchor_reference
 from backstay.runtime.orders import Orders
-from backstay.runtime.relations import is_finished
-from backstay.runtime.runs import Runs, anchor_reference, read_head
+from backstay.runtime.runs import Runs, read_head
 from backstay.runtime.world import World
-from backstay.runtime.writer import owner_of
 from backstay.vault import ValueLost
 
 _INLINE_LEDGER = 32 * limits.KIB
@@ -121,17 +119,17 @@ class Workflows:
         if directive != stored.directive:
             stored.directive, active.changed = directive, True
             for job in self._world.cache.children(active.head.metadata.uid):
-                if not is_finished(job):
+                if not is_final(job):
                     self._world.wake(uid_of(job))
 
     async def _flush(self, active: Active, stored: _Stored, *, paused: bool) -> None:
         world, uid, now = self._world, active.head.metadata.uid, self._world.clock.now()
         if (body := world.cache.by_uid(uid)) is None:
             return
-        reopening = is_finished(body) and active.run.ledger.stage != "Done"
+        reopening = is_final(body) and active.run.ledger.stage != "Done"
         if reopening:
             body = await world.writer.finalizer(body, names.UNDO_FINALIZER, wanted=True)
-            await world.vault.give(body["metadata"]["namespace"], anchor_reference(active.steps.anchor), None)
+            await world.vault.give(body["metadata"]["namespace"], anchor_reference(body), None)
         head = read_head(body)
         status, course, freed = (
             self._describe(active, body, head, paused=paused),
@@ -213,7 +211,7 @@ class Workflows:
         )
         status = WorkflowStatus(phase=WorkflowPhase.FAILED, reason=Reason.STATE_LOST, finished_at=now)
         status.message = f"it cannot go on, and what it did has not been undone: {error}"
-        if is_finished(body):
+        if is_final(body):
             with suppress(Invalid):
                 status = read_head(body).status
         if request := requests.pending(meta, status):
@@ -226,22 +224,17 @@ class Workflows:
         """A finished run owns all that it made, and nothing holds back its deletion."""
         meta = body["metadata"]
         if names.UNDO_FINALIZER in meta.get("finalizers", ()):
-            await self._world.vault.give(meta["namespace"], _anchor_of(body), owner_of(body))
+            await self._world.vault.give(meta["namespace"], anchor_reference(body), owner_of(body))
             await self._world.writer.finalizer(body, names.UNDO_FINALIZER, wanted=False)
 
     async def _removed(self, uid: str) -> None:
         self._forget(uid)
         self._beginnings.forget(uid)
-        if (body := self._gone.get(uid)) and not is_finished(body):
+        if (body := self._gone.get(uid)) and not is_final(body):
             # Its finalizer was taken off by hand, so nothing owns what it made.
-            await self._world.vault.delete(body["metadata"]["namespace"], _anchor_of(body))
+            await self._world.vault.delete(body["metadata"]["namespace"], anchor_reference(body))
         self._gone.pop(uid, None)
 
     def _forget(self, uid: str) -> None:
         self._runs.close(uid)
         self._stored.pop(uid, None)
-
-
-def _anchor_of(body: Object) -> str:
-    secret = bool(body["spec"].get("link", {}).get("secret"))
-    return values.reference(anchor_name(body["metadata"]["name"], uid_of(body)), secret=secret)

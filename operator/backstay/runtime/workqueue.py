@@ -7,6 +7,7 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable
 from contextvars import ContextVar
 from datetime import datetime, timedelta
+from enum import IntEnum
 from typing import Any
 
 from backstay.ports import Clock, Conflict, NotFound, StoreError, Timer
@@ -15,22 +16,36 @@ Reconciler = Callable[[Any], Awaitable[datetime | None]]
 """Brings one thing up to date, and returns when it must be looked at again, if nothing changes."""
 _Item = tuple[Reconciler, Hashable]
 
+
+class Lane(IntEnum):
+    URGENT = 0
+    """Every pass begins here."""
+    TIDYING = 1
+    """Deletions, and the removal of finalizers."""
+    WAITING = 2
+    """Statuses that only say why a Job has not started."""
+
+
 # More at once only lengthens the API server's own line, in which urgent work cannot overtake.
-_URGENT_AT_ONCE = 32
-_PATIENT_AT_ONCE = 8
+_AT_ONCE = {Lane.URGENT: 32, Lane.TIDYING: 8, Lane.WAITING: 2}
+# A patient lane takes one more worker for each this many that wait in it, so a short burst slows no step.
+_FOR_EACH_WORKER = 16
 _LONGEST_BACKOFF = 10.0
 
 _log = logging.getLogger(__name__)
-_patient: ContextVar[bool] = ContextVar("patient", default=False)
+_lane: ContextVar[Lane] = ContextVar("lane", default=Lane.URGENT)
 
 
 class Later(Exception):
     """What is left to do holds nobody up. Run again, in the lane for such work."""
 
+    def __init__(self, lane: Lane) -> None:
+        self.lane = lane
 
-def yield_to_urgent_work() -> None:
-    if not _patient.get():
-        raise Later
+
+def continue_in(lane: Lane) -> None:
+    if _lane.get() == Lane.URGENT:
+        raise Later(lane)
 
 
 def backoff(failures: int) -> timedelta:
@@ -38,14 +53,14 @@ def backoff(failures: int) -> timedelta:
 
 
 class WorkQueue:
-    """Two lanes, so that ten thousand writes of "waiting" never delay the one that starts a Job."""
+    """Lanes, so that ten thousand writes of "waiting" delay neither a Job's start nor a pod's removal."""
 
     def __init__(self, clock: Clock) -> None:
         self.on_pass: Callable[[Reconciler, float, Exception | None], None] = lambda *_: None
         """Told of each pass: how many seconds it took, and what it raised."""
         self._clock = clock
-        self._lanes: tuple[OrderedDict[_Item, None], ...] = (OrderedDict(), OrderedDict())
-        self._busy = [0, 0]
+        self._lanes = [OrderedDict[_Item, None]() for _ in Lane]
+        self._busy = [0 for _ in Lane]
         self._running: dict[_Item, asyncio.Task[None]] = {}
         self._again: set[_Item] = set()
         self._timers: dict[_Item, tuple[datetime, Timer]] = {}
@@ -63,8 +78,9 @@ class WorkQueue:
         if item in self._running:
             self._again.add(item)
         else:
-            self._lanes[1].pop(item, None)
-            self._lanes[0][item] = None
+            for patient in self._lanes[Lane.TIDYING :]:
+                patient.pop(item, None)
+            self._lanes[Lane.URGENT][item] = None
             self._fill()
 
     def add_at(self, reconciler: Reconciler, key: Hashable, when: datetime | None) -> None:
@@ -79,7 +95,7 @@ class WorkQueue:
 
     async def start(self) -> None:
         """Begin, and return once everything that was added before has had one pass."""
-        self._first, self._started = set(self._lanes[0]), True
+        self._first, self._started = set(self._lanes[Lane.URGENT]), True
         self._fill()
         if self._first:
             await self._first_done.wait()
@@ -102,22 +118,27 @@ class WorkQueue:
         self.add(*item)
 
     def _fill(self) -> None:
-        for lane, most in enumerate((_URGENT_AT_ONCE, _PATIENT_AT_ONCE)):
-            while self._started and self._lanes[lane] and self._busy[lane] < most:
+        for lane in Lane:
+            while self._started and self._lanes[lane] and self._busy[lane] < self._workers(lane):
                 item = self._lanes[lane].popitem(last=False)[0]
                 self._busy[lane] += 1
                 self._running[item] = asyncio.create_task(self._work(item, lane))
 
-    async def _work(self, item: _Item, lane: int) -> None:
+    def _workers(self, lane: Lane) -> int:
+        if lane == Lane.URGENT:
+            return _AT_ONCE[lane]
+        return min(_AT_ONCE[lane], 1 + len(self._lanes[lane]) // _FOR_EACH_WORKER)
+
+    async def _work(self, item: _Item, lane: Lane) -> None:
         reconciler, key = item
-        _patient.set(bool(lane))
+        _lane.set(lane)
         self._again.discard(item)
         began, error = time.perf_counter(), None
         try:
             self.add_at(reconciler, key, await reconciler(key))
             self._failures.pop(item, None)
-        except Later:
-            self._lanes[1][item] = None
+        except Later as later:
+            self._lanes[later.lane][item] = None
         except Exception as raised:
             self._failed(item, error := raised)
         self.on_pass(reconciler, time.perf_counter() - began, error)

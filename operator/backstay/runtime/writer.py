@@ -7,20 +7,15 @@ from typing import TypeVar
 
 from backstay.api import kinds, limits, names, values
 from backstay.api.base import Object, Owner
+from backstay.api.stored import owner_of
 from backstay.engine.actions import Action, Ask, Save, Spawn
 from backstay.ports import AlreadyExists, Conflict, NotFound, Store, Unavailable
-from backstay.runtime.cache import Cache, uid_of
+from backstay.runtime.cache import Cache
 from backstay.vault import Vault
 
 T = TypeVar("T")
 _INLINE = 64 * limits.KIB
 _AT_ONCE = 16
-
-
-def owner_of(body: Object) -> Owner:
-    return Owner(
-        api_version=body["apiVersion"], kind=body["kind"], name=body["metadata"]["name"], uid=uid_of(body)
-    )
 
 
 async def together(calls: Iterable[Awaitable[T]]) -> list[T]:

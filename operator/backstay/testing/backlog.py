@@ -10,6 +10,8 @@ from backstay.api.base import Object, parse_duration
 from backstay.api.job import FINAL_JOB_PHASES, Job, JobPhase, JobStatus
 from backstay.api.ledger import Ledger, Source
 from backstay.api.problems import suggest
+from backstay.api.queue import DEFAULT_QUEUE
+from backstay.api.stored import anchor_of, args_of, uid_of
 from backstay.engine import children
 from backstay.ports import Store
 from backstay.testing import waits
@@ -30,7 +32,7 @@ class Enqueued:
     command: list[str] | None = None
     worker: str | None = None
     args: dict[str, Any] = field(default_factory=dict)
-    queue: str = "default"
+    queue: str = DEFAULT_QUEUE
     priority: int = 0
     labels: dict[str, str] = field(default_factory=dict)
     phase: str = REGISTERED
@@ -115,9 +117,7 @@ async def read(store: Store, namespace: str, now: datetime) -> list[Enqueued]:
             and run["spec"].get("link", {}).get("role") == "children"
         ):
             found += [
-                each
-                async for each in _registered(run, vault, now)
-                if (run["metadata"]["uid"], each.step) not in begun
+                each async for each in _registered(run, vault, now) if (uid_of(run), each.step) not in begun
             ]
     return found
 
@@ -152,10 +152,9 @@ async def _from_job(job: Job, workers: Mapping[str, Object], vault: Vault, now: 
 
 async def _registered(run: Object, vault: Vault, now: datetime) -> AsyncIterator[Enqueued]:
     namespace, status = run["metadata"]["namespace"], run.get("status", {})
-    if not (anchor := status.get("anchor")):
+    if not (anchor := anchor_of(run)):
         return
-    reference = values.reference(anchor["name"], secret=anchor["kind"] == kinds.SECRET.name)
-    source = Source.model_validate(values.loads(await vault.read(namespace, reference)))
+    source = Source.model_validate(values.loads(await vault.read(namespace, anchor)))
     ledger = Ledger.model_validate(values.loads(await vault.read(namespace, status.get("ledger"))) or {})
     if ledger.halt or ledger.stage != "Forward":
         return
@@ -189,8 +188,7 @@ def _from_task(task: Object, now: datetime) -> Enqueued:
 
 
 def _args(task: Object) -> dict[str, Any]:
-    exact = values.loads(values.unpack(task.get("argsJson", "{}")))
-    return dict(codec.decode(values.dumps({**exact, **task.get("args", {})})))
+    return dict(codec.decode(values.dumps(args_of(task))))
 
 
 def _contains(actual: Any, wanted: Any) -> bool:

@@ -5,13 +5,11 @@ The operator also has timers for pruning, idle pools and Schedules. Skipping to 
 
 from backstay.api import kinds
 from backstay.api.base import Object
-from backstay.api.job import FINAL_JOB_PHASES
 from backstay.api.status import Reason
-from backstay.api.workflow import FINAL_WORKFLOW_PHASES
+from backstay.api.stored import is_final
 from backstay.ports import Store
 
 _SHOWN = 10
-_FINAL = {*FINAL_JOB_PHASES, *FINAL_WORKFLOW_PHASES}
 _AWAITING = {Reason.AWAITING_EXTERNAL, Reason.AWAITING_CHILDREN, Reason.RESCUING}
 _UNTIMED = {
     Reason.QUEUE_SUSPENDED,
@@ -30,7 +28,7 @@ _CURES: dict[str | None, str] = {
 
 async def unfinished(store: Store, kind: kinds.Kind) -> list[Object]:
     listing = await store.list(kind, None)
-    return [body for body in listing.objects if body.get("status", {}).get("phase") not in _FINAL]
+    return [body for body in listing.objects if not is_final(body)]
 
 
 async def needs_time(store: Store) -> bool:

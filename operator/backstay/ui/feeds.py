@@ -10,7 +10,7 @@ from backstay.api import limits, values
 from backstay.api.base import Object
 from backstay.client.asynchronous import AsyncClient
 from backstay.client.objects import Ref
-from backstay.client.report import FINAL_PHASES, SECRET, LogLine, StepReport
+from backstay.client.report import FINAL_STEP_PHASES, SECRET, LogLine, StepReport
 from backstay.client.tasks import stop
 from backstay.ports import NotFound
 from backstay.ui.mirror import Mirror
@@ -41,7 +41,7 @@ async def report(client: AsyncClient, run: Ref, _: str | None) -> Feed:
 
 def _drawable(part: Object) -> Object:
     """A report with `final`, and with its steps as a list, since JavaScript sorts keys that are numbers."""
-    part["final"] = part["phase"] in FINAL_PHASES
+    part["final"] = part["phase"] in FINAL_STEP_PHASES
     if "steps" in part:
         part["steps"] = [_drawable(step) for step in part["steps"].values()]
     for below in filter(None, (part["compensation"], part["children"], part["rescue"])):

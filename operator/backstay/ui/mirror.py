@@ -8,6 +8,7 @@ from typing import Any, cast
 from backstay.api import selector as selectors
 from backstay.api.base import Object
 from backstay.api.kinds import Kind
+from backstay.api.stored import uid_of, version_of
 from backstay.client.tasks import stop
 from backstay.ports import Change, Listing, Store
 
@@ -32,10 +33,10 @@ class _Copy:
 
     def _apply(self, event: Listing | Change) -> None:
         if isinstance(event, Listing):
-            self.objects = {body["metadata"]["uid"]: body for body in event.objects}
+            self.objects = {uid_of(body): body for body in event.objects}
             self.version = event.version
             return
-        uid, version = event.object["metadata"]["uid"], int(event.object["metadata"]["resourceVersion"])
+        uid, version = uid_of(event.object), version_of(event.object)
         if event.deleted:
             self.objects.pop(uid, None)
         elif version > self.version:

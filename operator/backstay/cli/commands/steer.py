@@ -3,6 +3,7 @@ from collections.abc import Awaitable, Callable, Sequence
 import click
 
 from backstay.api.job import JobPhase
+from backstay.api.stored import FINAL_PHASES
 from backstay.api.workflow import WorkflowPhase
 from backstay.cli import arguments, cluster, following, scope
 from backstay.cli.errors import describe
@@ -11,7 +12,6 @@ from backstay.client.asynchronous import AsyncClient
 from backstay.client.bodies import Json
 from backstay.client.errors import ClientError
 from backstay.client.objects import Ref, Target
-from backstay.client.report import FINAL_PHASES
 from backstay.client.tasks import gather_some
 from backstay.ports import NotFound
 

@@ -7,9 +7,9 @@ from datetime import datetime, timedelta
 from backstay.api import kinds, names
 from backstay.api.base import Object, parse_duration
 from backstay.api.status import Reason
+from backstay.api.stored import is_final, label, parent_of
 from backstay.client.connection import Connection
-from backstay.client.family import label
-from backstay.client.objects import RUNS, is_final
+from backstay.client.objects import RUNS
 from backstay.client.report import LogLine
 from backstay.client.tasks import gather
 from backstay.ports import Change
@@ -52,7 +52,7 @@ class Activity:
         ]
 
     def standing_alone(self) -> Iterator[Object]:
-        return (body for body in self.unfinished.values() if "parent" not in body["spec"].get("link", {}))
+        return (body for body in self.unfinished.values() if not parent_of(body))
 
     def blockers(self, now: datetime) -> list[Object]:
         """What only a person could move on, if all that is unfinished waits for that."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from backstay.api import values
 from backstay.api.workflow import Step, TemplateSpec
 from backstay.client.rows import program
+from backstay.engine.plan import written_deps
 
 _SPECIAL = re.compile(r"[^A-Za-z0-9 ,./-]")
 _LONGEST = 60
@@ -17,7 +18,11 @@ def flowchart(spec: TemplateSpec, title: str, direction: str) -> Iterator[str]:
     ids = {step.name: f"s{place}" for place, step in enumerate((*forward, *last))}
     yield f"flowchart {direction}"
     yield f"  accTitle: {title}"
-    deps = _deps(forward, bool(spec.sequential)) | _deps(last, bool(spec.sequential))
+    deps = {
+        step.name: written_deps(spec, steps, place)
+        for steps in (forward, last)
+        for place, step in enumerate(steps)
+    }
     yield from (f"  {line}" for step in forward for line in _step(step, deps[step.name], ids))
     if last:
         yield '  subgraph last ["finally"]'
@@ -27,15 +32,6 @@ def flowchart(spec: TemplateSpec, title: str, direction: str) -> Iterator[str]:
         yield from (f"  {ids[step.name]} --> last" for step in forward if step.name not in waited_for)
     if any(step.compensate or step.rescue for step in (*forward, *last)):
         yield "  classDef aside stroke-dasharray: 4 3"
-
-
-def _deps(steps: list[Step], sequential: bool) -> dict[str, list[str]]:
-    return {
-        step.name: [
-            *dict.fromkeys([*([steps[place - 1].name] if sequential and place else []), *(step.deps or ())])
-        ]
-        for place, step in enumerate(steps)
-    }
 
 
 def _step(step: Step, deps: list[str], ids: dict[str, str]) -> Iterator[str]:

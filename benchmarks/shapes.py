@@ -1,0 +1,74 @@
+"""Runs of many shapes, each at any size. A builder returns its Workflow last, after what that names."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+
+from benchmarks import work
+from benchmarks.work import Object, handler, resource
+
+
+@dataclass(frozen=True)
+class Shape:
+    build: Callable[[int], list[Object]]
+    local: int
+    cluster: int
+    """Its usual sizes."""
+    phase: str = "Completed"
+
+
+def _steps(count: int, task: Object) -> list[Object]:
+    return [{"name": f"s{n}", **task} for n in range(count)]
+
+
+def _run(steps: list[Object], **fields: object) -> list[Object]:
+    return [resource("Workflow", {"steps": steps, **fields})]
+
+
+def _nesting(depth: int) -> list[Object]:
+    templates, task = [], handler("add_one")
+    for level in range(depth):
+        spec = {"steps": _steps(1, task), "result": "${steps.s0.output}"}
+        templates.append(resource("WorkflowTemplate", spec, f"level-{level}"))
+        task = {"workflow": f"level-{level}"}
+    return [*templates, *_run(_steps(1, task))]
+
+
+def _join(count: int) -> list[Object]:
+    steps = _steps(count, handler("add_one"))
+    args = {step["name"]: f"${{steps.{step['name']}.output}}" for step in steps}
+    return _run([*steps, {"name": "join", "deps": [*args], **handler("add_one", args=args)}])
+
+
+def _large_outputs(kibibytes: int) -> list[Object]:
+    steps = _steps(5, handler("echo", args={"size": 1024 * kibibytes}))
+    for before, step in pairwise(steps):
+        step["args"] = {"blob": f"${{steps.{before['name']}.output}}"}
+    return _run(steps, sequential=True)
+
+
+def _queues(count: int) -> list[Object]:
+    queues = [resource("Queue", {"concurrency": 1}, f"q{n}") for n in range(count)]
+    return [*queues, *_run([{"name": f"s{n}", **handler("nothing", queue=f"q{n}")} for n in range(count)])]
+
+
+def _undo(count: int) -> list[Object]:
+    steps = _steps(count, handler("add_one", compensate={"handler": "nothing"}))
+    return _run([*steps, {"name": "last", **handler("decide", args={"fail": True})}], sequential=True)
+
+
+SHAPES = {
+    "nested sub-flows": Shape(_nesting, 1, 1),
+    "steps in a join": Shape(_join, 100, 10),
+    "KiB outputs": Shape(_large_outputs, 80, 80),
+    "queues": Shape(_queues, 100, 10),
+    "steps undone": Shape(_undo, 100, 5, "Compensated"),
+    "children": Shape(lambda n: _run(_steps(1, handler("spawn", args={"count": n}))), 100, 10),
+    "accumulating steps": Shape(
+        lambda n: _run(_steps(n, handler("own_key")), sequential=True, accumulate=True), 100, 5
+    ),
+    "steps with one serialKey": Shape(lambda n: [work.wide(n, handler("nothing", serialKey="one"))], 100, 5),
+    "attempts": Shape(
+        lambda n: _run(_steps(1, handler("flaky", args={"attempts": n}, retry={"maxAttempts": n}))), 100, 5
+    ),
+}
