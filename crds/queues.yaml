@@ -167,6 +167,7 @@ spec:
               observedGeneration:
                 description: The generation of the spec that this status answers.
                 type: integer
+            x-kubernetes-map-type: atomic
           metadata:
             type: object
             properties:

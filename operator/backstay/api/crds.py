@@ -91,6 +91,10 @@ def definition(kind: kinds.Kind) -> Object:
     root = schema.structural(kind)
     for path, rules in RULES[kind].items():
         _field(root, path)["x-kubernetes-validations"] = rules
+    # The operator alone writes these. Tracking an owner for each field in them slows every write.
+    fields = root["properties"]
+    for own in filter(None, (fields.get("status"), fields["spec"]["properties"].get("link"))):
+        own["x-kubernetes-map-type"] = "atomic"
     version: Object = {
         "name": names.VERSION,
         "served": True,

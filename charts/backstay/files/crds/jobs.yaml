@@ -625,6 +625,7 @@ spec:
                     type: array
                     items:
                       type: string
+                x-kubernetes-map-type: atomic
             x-kubernetes-validations:
             - rule: '!(has(self.command) && has(self.handler))'
               message: 'command and handler are both set: keep one'
@@ -898,6 +899,7 @@ spec:
                     description: Where its output is.
                     type: string
                     maxLength: 1300000
+            x-kubernetes-map-type: atomic
           metadata:
             type: object
             properties:

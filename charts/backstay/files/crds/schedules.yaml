@@ -2276,6 +2276,7 @@ spec:
                       description: When it last changed.
                       type: string
                       format: date-time
+            x-kubernetes-map-type: atomic
           metadata:
             type: object
             properties:

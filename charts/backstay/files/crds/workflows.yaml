@@ -1884,6 +1884,7 @@ spec:
                     type: array
                     items:
                       type: string
+                x-kubernetes-map-type: atomic
             x-kubernetes-validations:
             - rule: 'has(self.steps) ? !has(self.template) : has(self.template) || has(self.link)'
               message: set exactly one of steps and template
@@ -2039,6 +2040,7 @@ spec:
                 description: The run's record of its steps. `backstay get` shows it.
                 type: string
                 maxLength: 1300000
+            x-kubernetes-map-type: atomic
           metadata:
             type: object
             properties:
