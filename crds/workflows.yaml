@@ -999,10 +999,6 @@ spec:
                       minLength: 1
                       maxLength: 1024
                 x-kubernetes-validations:
-                - rule: 'size(self) > 500 ? size(self) == size(oldSelf) : self == oldSelf || self.map(s, s.name) == oldSelf.map(s, s.name)'
-                  message: 'a run''s graph (its steps'' number, names and order) is fixed: create a new Workflow to change it; images, cancel, suspend and ttl may change'
-                - rule: 'size(self) > 500 ? size(self) == size(oldSelf) : self == oldSelf || self.map(s, s.?deps.orValue([])) == oldSelf.map(s, s.?deps.orValue([]))'
-                  message: 'a run''s graph (its steps'' deps) is fixed: create a new Workflow to change it; images, cancel, suspend and ttl may change'
                 - rule: size(self) > 500 || !self.exists(s, has(s.command) && has(s.handler))
                   message: 'command and handler are both set on a step: keep one; `backstay lint` gives its line'
               finally:
@@ -1665,10 +1661,6 @@ spec:
                       minLength: 1
                       maxLength: 1024
                 x-kubernetes-validations:
-                - rule: 'size(self) > 500 ? size(self) == size(oldSelf) : self == oldSelf || self.map(s, s.name) == oldSelf.map(s, s.name)'
-                  message: 'a run''s graph (its steps'' number, names and order) is fixed: create a new Workflow to change it; images, cancel, suspend and ttl may change'
-                - rule: 'size(self) > 500 ? size(self) == size(oldSelf) : self == oldSelf || self.map(s, s.?deps.orValue([])) == oldSelf.map(s, s.?deps.orValue([]))'
-                  message: 'a run''s graph (its steps'' deps) is fixed: create a new Workflow to change it; images, cancel, suspend and ttl may change'
                 - rule: size(self) > 500 || !self.exists(s, has(s.command) && has(s.handler))
                   message: 'command and handler are both set on a step: keep one; `backstay lint` gives its line'
               result:
@@ -2047,3 +2039,16 @@ spec:
               name:
                 type: string
                 maxLength: 63
+        x-kubernetes-validations:
+        - rule: '!has(self.spec.steps) || !has(oldSelf.spec.steps) || has(self.status) != has(oldSelf.status) || has(self.status) && self.status != oldSelf.status || (size(self.spec.steps) == size(oldSelf.spec.steps) && (size(self.spec.steps) > 500 || self.spec.steps.map(s, s.name) == oldSelf.spec.steps.map(s, s.name)))'
+          message: 'a run''s graph (its steps'' number, names and order) is fixed: create a new Workflow to change it; images, cancel, suspend and ttl may change'
+          fieldPath: .spec.steps
+        - rule: '!has(self.spec.steps) || !has(oldSelf.spec.steps) || has(self.status) != has(oldSelf.status) || has(self.status) && self.status != oldSelf.status || (size(self.spec.steps) == size(oldSelf.spec.steps) && (size(self.spec.steps) > 500 || self.spec.steps.map(s, s.?deps.orValue([])) == oldSelf.spec.steps.map(s, s.?deps.orValue([]))))'
+          message: 'a run''s graph (its steps'' deps) is fixed: create a new Workflow to change it; images, cancel, suspend and ttl may change'
+          fieldPath: .spec.steps
+        - rule: '!has(self.spec.finally) || !has(oldSelf.spec.finally) || has(self.status) != has(oldSelf.status) || has(self.status) && self.status != oldSelf.status || (size(self.spec.finally) == size(oldSelf.spec.finally) && (size(self.spec.finally) > 500 || self.spec.finally.map(s, s.name) == oldSelf.spec.finally.map(s, s.name)))'
+          message: 'a run''s graph (its steps'' number, names and order) is fixed: create a new Workflow to change it; images, cancel, suspend and ttl may change'
+          fieldPath: .spec.finally
+        - rule: '!has(self.spec.finally) || !has(oldSelf.spec.finally) || has(self.status) != has(oldSelf.status) || has(self.status) && self.status != oldSelf.status || (size(self.spec.finally) == size(oldSelf.spec.finally) && (size(self.spec.finally) > 500 || self.spec.finally.map(s, s.?deps.orValue([])) == oldSelf.spec.finally.map(s, s.?deps.orValue([]))))'
+          message: 'a run''s graph (its steps'' deps) is fixed: create a new Workflow to change it; images, cancel, suspend and ttl may change'
+          fieldPath: .spec.finally

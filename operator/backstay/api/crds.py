@@ -126,7 +126,7 @@ def definition(kind: kinds.Kind) -> Object:
 
 
 def _field(node: Object, path: str) -> Object:
-    for part in path.split("."):
+    for part in filter(None, path.split(".")):
         node = (
             (node.get("items") or node["additionalProperties"]) if part == "*" else node["properties"][part]
         )

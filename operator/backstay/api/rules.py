@@ -39,31 +39,42 @@ _SAME_OUTLINE = {
     ),
     "message": f"a run's graph (steps, finally, template, sequential) is fixed: {_FIXED}",
 }
+# Reading a field of every step is slow, and a write that changes the status cannot change the spec.
+_STATUS_CHANGED = (
+    "has(self.status) != has(oldSelf.status) || has(self.status) && self.status != oldSelf.status"
+)
 
 
-def _same(what: str, projection: str) -> Object:
-    # `self == oldSelf` spares a write of the status two walks through the steps.
+def _same(stage: str, what: str, projection: str) -> Object:
+    new, old = f"self.spec.{stage}", f"oldSelf.spec.{stage}"
     return {
-        "rule": f"size(self) > {GUARDED_STEPS} ? size(self) == size(oldSelf) : "
-        f"self == oldSelf || self.map(s, {projection}) == oldSelf.map(s, {projection})",
+        "rule": f"!has({new}) || !has({old}) || {_STATUS_CHANGED} || "
+        f"(size({new}) == size({old}) && "
+        f"(size({new}) > {GUARDED_STEPS} || {new}.map(s, {projection}) == {old}.map(s, {projection})))",
         "message": f"a run's graph ({what}) is fixed: {_FIXED}",
+        "fieldPath": f".spec.{stage}",
     }
 
 
 _SAME_STEPS = [
-    _same("its steps' number, names and order", "s.name"),
-    _same("its steps' deps", "s.?deps.orValue([])"),
+    _same(stage, what, projection)
+    for stage in ("steps", "finally")
+    for what, projection in (
+        ("its steps' number, names and order", "s.name"),
+        ("its steps' deps", "s.?deps.orValue([])"),
+    )
 ]
 
-# By the path of a field. `*` stands for every entry of a list or a mapping.
+# By the path of a field, which is empty for the whole object. `*` is every entry of a list or a mapping.
 RULES: dict[kinds.Kind, dict[str, list[Object]]] = {
     kinds.JOB: {"spec": [_ONE_PROGRAM]},
     kinds.WORKER: {"spec": [_ONE_PROGRAM]},
     kinds.QUEUE: {},
     kinds.WORKFLOW: {
+        "": _SAME_STEPS,
         "spec": [_ONE_GRAPH_OR_LINK, _SAME_OUTLINE],
-        "spec.steps": [*_SAME_STEPS, _ONE_PROGRAM_EACH],
-        "spec.finally": [*_SAME_STEPS, _ONE_PROGRAM_EACH],
+        "spec.steps": [_ONE_PROGRAM_EACH],
+        "spec.finally": [_ONE_PROGRAM_EACH],
         "spec.workers.*": [_ONE_PROGRAM],
     },
     kinds.TEMPLATE: {

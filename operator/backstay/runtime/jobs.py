@@ -1,6 +1,6 @@
 """The Job reconciler: gathers the facts, asks the engine, and does what it says."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from backstay.api import kinds, names
 from backstay.api.base import Metadata, Object
@@ -24,6 +24,8 @@ from backstay.runtime.writer import together
 from backstay.vault import ValueLost
 
 _WAITING = (JobPhase.SCHEDULED, JobPhase.AVAILABLE)
+# A step's finalizer holds nobody up, so a short run has its result before those writes are made.
+_RELEASE_AFTER = timedelta(seconds=30)
 
 
 def _read(body: Object) -> tuple[Job, tuple[Reason, str] | None]:
@@ -203,15 +205,22 @@ class Jobs:
             world.queue.add_at(self.reconcile, meta.uid, wake)
             body = await world.writer.patch(body, {"labels": labels})
         if status.phase in FINAL_JOB_PHASES:
-            await self._let_go(body, status)
+            return await self._let_go(body, status)
         return wake
 
-    async def _let_go(self, body: Object, status: JobStatus) -> None:
-        """Once its result is recorded, a Job may be deleted; and one of a fan-out is."""
+    async def _let_go(self, body: Object, status: JobStatus) -> datetime | None:
+        """Once its result is recorded, a Job may be deleted; and one of a fan-out is.
+
+        Returns when to look again.
+        """
         world, meta = self._world, body["metadata"]
         folded = "batch" in body["spec"].get("link", {}) and not fanout.is_resumable(body)
         if not (folded or names.RESULT_FINALIZER in meta.get("finalizers", ())) or self._runs.awaits(body):
-            return
+            return None
+        if status.finished_at and self._runs.get(parent_of(body)) and not folded:
+            due = status.finished_at + _RELEASE_AFTER
+            if due > world.clock.now() and "deletionTimestamp" not in meta:
+                return due
         continue_in(Lane.TIDYING)
         await world.writer.finalizer(body, names.RESULT_FINALIZER, wanted=False)
         if folded:
@@ -219,6 +228,7 @@ class Jobs:
             if group and status.group not in (status.undoable or ()):
                 await world.writer.delete(group)
             await world.writer.delete(body)
+        return None
 
     async def _outlived(self, uid: str) -> None:
         """The Job is gone. Its slot and its key are free only once its attempt has stopped."""

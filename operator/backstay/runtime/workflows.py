@@ -23,9 +23,7 @@ from backstay.runtime.world import World
 from backstay.vault import ValueLost
 
 _INLINE_LEDGER = 32 * limits.KIB
-# Each write stores the whole object again, so a run of this many steps reports half as often.
-_STEPS_PER_INTERVAL = 1000
-# A run starts nothing while it reports, so on a slow API server it rests this many times the last write.
+# A run starts nothing while it reports, so a large one rests this many times as long as that last took.
 _REST, _LONGEST_REST = 20, timedelta(seconds=10)
 
 
@@ -98,8 +96,7 @@ class Workflows:
             more = not active.must_store and await active.advance(paused=paused)
         except Refused as error:
             more, refused, active.changed = False, error, True
-        interval = world.settings.flush_interval * (1 + len(active.run.plan.nodes) // _STEPS_PER_INTERVAL)
-        due = stored.at + max(interval, min(stored.took * _REST, _LONGEST_REST))
+        due = stored.at + max(world.settings.flush_interval, min(stored.took * _REST, _LONGEST_REST))
         done = active.run.ledger.stage == "Done"
         urgent = active.must_store or done or (not more and active.course != active.stored_course)
         active.changed |= head.status.observed_generation != head.metadata.generation
