@@ -89,7 +89,7 @@ def test_a_crowded_lane_delays_no_other(crowded, other):
     assert asyncio.run(scenario())
 
 
-@pytest.mark.parametrize(("burst", "at_once"), [(10, 1), (500, 8)])
+@pytest.mark.parametrize(("burst", "at_once"), [(10, 1), (1000, 8)])
 def test_tidying_takes_more_workers_only_as_it_falls_behind(burst, at_once):
     busy, seen = set(), []
 

@@ -6,6 +6,7 @@ from the Jobs' statuses.
 """
 
 import heapq
+import math
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -70,7 +71,9 @@ class Admission:
         self.troubles: dict[str, Trouble] = {}
         self._granted = granted
         self._queues: dict[str, _Queue] = {}
-        self._lanes: dict[tuple[str, str | None], _Lane] = {}
+        self._lanes: dict[str | None, dict[str, _Lane]] = {}
+        """By pool, and then by queue."""
+        self._rated: set[str] = set()
         self._tickets: dict[str, Ticket] = {}
         self._grants: dict[str, Grant] = {}
         self._seated: dict[str, set[str]] = {}
@@ -80,6 +83,7 @@ class Admission:
         state = self._queue(queue)
         state.spec = spec
         state.starts.extend(sorted(starts))
+        self._rated.add(queue) if spec.rate_limit else self._rated.discard(queue)
 
     def recent_starts(self, queue: str, now: datetime) -> list[datetime]:
         self._queue(queue).limited_until(now)
@@ -100,20 +104,19 @@ class Admission:
         return len(self._seated.get(runner, ()))
 
     def waiting(self, pool: str) -> list[str]:
-        return [
-            uid for (_, lane_pool), lane in self._lanes.items() if lane_pool == pool for uid in lane.members
-        ]
+        return [uid for lane in self._lanes.get(pool, {}).values() for uid in lane.members]
 
-    def backlog(self, pool: str, now: datetime) -> int:
-        """How many Jobs wait only for a seat in this pool."""
+    def backlog(self, pool: str, now: datetime, enough: float = math.inf) -> int:
+        """How many Jobs wait only for a seat in this pool. The count stops once it is `enough`."""
         total = 0
-        for (name, lane_pool), lane in self._lanes.items():
-            if lane_pool == pool:
-                queue = self._queue(name)
-                queue.limited_until(now)
-                rate = queue.spec.rate_limit
-                allowed = max(1, rate.count - len(queue.starts)) if rate else len(lane.members)
-                total += max(0, min(len(lane.members), queue.room(), allowed))
+        for name, lane in self._lanes.get(pool, {}).items():
+            if total >= enough:
+                break
+            queue = self._queue(name)
+            queue.limited_until(now)
+            rate = queue.spec.rate_limit
+            allowed = max(1, rate.count - len(queue.starts)) if rate else len(lane.members)
+            total += max(0, min(len(lane.members), queue.room(), allowed))
         return total
 
     def want(self, ticket: Ticket, now: datetime) -> Grant | Reason:
@@ -124,7 +127,7 @@ class Admission:
         if self._tickets.get(ticket.uid) != ticket:
             self.release(ticket.uid)
             self._tickets[ticket.uid] = ticket
-            lane = self._lanes.setdefault((ticket.queue, ticket.pool), _Lane())
+            lane = self._lanes.setdefault(ticket.pool, {}).setdefault(ticket.queue, _Lane())
             lane.members.add(ticket.uid)
             heapq.heappush(lane.heap, (ticket.order, ticket.uid))
         self.admit(now, asking=ticket.uid)
@@ -160,23 +163,29 @@ class Admission:
         if grant := self._grants.pop(uid, None):
             self._queue(grant.queue).holders.discard(uid)
         if ticket := self._tickets.pop(uid, None):
-            lane = self._lanes[ticket.queue, ticket.pool]
-            lane.members.discard(uid)
-            if not lane.members:
-                del self._lanes[ticket.queue, ticket.pool]
+            lanes = self._lanes[ticket.pool]
+            lanes[ticket.queue].members.discard(uid)
+            if not lanes[ticket.queue].members:
+                del lanes[ticket.queue]
+            if not lanes:
+                del self._lanes[ticket.pool]
 
     def admit(self, now: datetime, asking: str | None = None) -> datetime | None:
         """Grant every slot that can be granted. Returns when a rate limit will next allow one."""
         while self.is_open:
             candidates, limited = [], []
-            for (name, pool), lane in self._lanes.items():
-                queue = self._queue(name)
-                if queue.room() <= 0:
-                    continue
-                if until := queue.limited_until(now):
-                    limited.append(until)
-                elif (runner := pool and self._free_runner(pool)) or not pool:
-                    candidates.append((self._head(lane), name, runner))
+            for pool, lanes in self._lanes.items():
+                runner = pool and self._free_runner(pool)
+                full = pool and not runner
+                # A full pool may yet grow, when a rate limit lets more of its Jobs through.
+                for name in self._rated & lanes.keys() if full else lanes:
+                    queue = self._queue(name)
+                    if queue.room() <= 0:
+                        continue
+                    if until := queue.limited_until(now):
+                        limited.append(until)
+                    elif not full:
+                        candidates.append((self._head(lanes[name]), name, runner))
             if not candidates:
                 return min(limited, default=None)
             (_, uid), name, runner = min(candidates, key=lambda candidate: candidate[0])

@@ -127,7 +127,8 @@ class Pools:
             for each in live
         ]
         size = self._size(pool, live)
-        change = pools.resize(size, runners, admission.backlog(id_, now), now, failing=pool.failures > 0)
+        backlog = admission.backlog(id_, now, enough=size.max * size.slots)
+        change = pools.resize(size, runners, backlog, now, failing=pool.failures > 0)
         for process in live:
             if process.name in change.stop:
                 pool.leaving.add(process.name)

@@ -29,7 +29,7 @@ class Lane(IntEnum):
 # More at once only lengthens the API server's own line, in which urgent work cannot overtake.
 _AT_ONCE = {Lane.URGENT: 32, Lane.TIDYING: 8, Lane.WAITING: 2}
 # A patient lane takes one more worker for each this many that wait in it, so a short burst slows no step.
-_FOR_EACH_WORKER = 16
+_FOR_EACH_WORKER = 48
 _LONGEST_BACKOFF = 10.0
 
 _log = logging.getLogger(__name__)
