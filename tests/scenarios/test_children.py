@@ -298,3 +298,14 @@ def test_a_handler_that_registers_without_end_meets_a_limit(stage):
 
     stage.script("parent", endless)
     assert (ending(stage.enqueue("parent").wait()), stage.order) == (("Discarded", "Invalid"), ["parent"])
+
+
+def test_finally_waits_for_the_childrens_undo_though_the_job_that_asked_for_it_is_cancelled(stage, backstay):
+    stage.script("parent", registers(UNDONE["a"]))
+    stage.script("b", Discard())
+    stage.script("undo-a", Retry(after=60), None)
+    run = stage.submit(step("parent", undo=True), step("b", "parent"), last=[step("last")])
+    backstay.drain()
+    backstay.cancel(f"job/{run.get().steps['parent'].compensation.job}")
+    assert run.wait().phase == "CompensationFailed"
+    assert stage.order == ["parent", "a", "b", "undo-a", "undo-a", "last"]

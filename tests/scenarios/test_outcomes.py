@@ -40,6 +40,15 @@ def test_backoff_grows_to_its_cap_and_the_errors_kept_are_bounded(stage):
     assert len(json.dumps(stage.object("Job", job.name)["status"])) < 32 * limits.KIB
 
 
+def test_a_replay_starts_the_backoff_afresh(stage):
+    stage.script("a", ValueError())
+    job = stage.enqueue("a", retry={"backoff": "10s", **EXACT})
+    job.wait()
+    job.retry(attempts=3)
+    job.wait()
+    assert stage.seconds("a") == [0, 10, 30, 30, 40, 60]
+
+
 @pytest.mark.parametrize(
     ("raised", "phase", "reason", "attempts", "wait"),
     [

@@ -80,3 +80,19 @@ def test_a_retry_takes_back_the_ttl(stage, backstay):
     run.retry()
     backstay.advance("2h")
     assert run.get().phase == "Running"
+
+
+def test_a_recorded_step_is_let_go_after_a_while_or_when_it_is_deleted_or_its_run_ends(stage, backstay):
+    def held():
+        jobs = [job["metadata"] for job in stage.objects("Job") if "finalizers" in job["metadata"]]
+        return {job["labels"]["backstay.dev/step"] for job in jobs}
+
+    run = stage.submit(step("a"), step("b"), gate("approve"), step("c", "approve"))
+    backstay.advance("2s")
+    assert held() == {"a", "b", "approve"}
+    backstay.delete(f"job/{run.get().steps['a'].job}")
+    assert held() == {"b", "approve"}
+    backstay.advance("30s")
+    assert held() == {"approve"}
+    run.complete(step="approve")
+    assert (run.wait().phase, held()) == ("Completed", set())

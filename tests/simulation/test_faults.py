@@ -312,6 +312,17 @@ async def test_a_cancel_waits_for_a_sub_flow_whose_creation_is_in_doubt(rig):
 
 
 @simulated
+async def test_an_anchor_that_is_created_after_its_run_was_deleted_is_not_left_behind(rig):
+    aim(rig, "create ConfigMap w-run", "write lands after its timeout", *["429 or 500"] * 20)
+    await rig.submit(chain())
+    await rig.after(1, "fault", 60)
+    await User(rig, rig.random).do("delete", find(rig, "Workflow", "w"))
+    assert await rig.until(lambda: rig.store.everything("ConfigMap"))
+    assert await rig.until(lambda: not rig.store.everything("Workflow", "ConfigMap"))
+    assert ran(rig) == []
+
+
+@simulated
 async def test_a_fan_outs_results_reach_its_dependant_across_a_restart(rig):
     fan = job("fan", POOLED, {"forEach": {"range": 2}}, items=2)
     unused = aim(rig, "create Job w-sum", "crash with a write in flight")

@@ -32,11 +32,6 @@ def test_the_promises_hold(seeds):
     "seed",
     [
         pytest.param("454", id="a Job is deleted while its output is written again"),
-        pytest.param("4286", id="an undo is cancelled while its children are being undone"),
-        pytest.param("4335", id="the anchor's create lands after the run was deleted"),
-        pytest.param("7534", id="the anchor's create lands after the run's deadline"),
-        pytest.param("9929", id="a step is retried by hand again and again"),
-        pytest.param("16320", id="a retry registers children again, and both families are undone"),
         pytest.param("7537", id="a retry while the step's Job is being deleted"),
         pytest.param("8598", id="a batch's create lands after the batch was folded"),
         pytest.param("8771", id="a retry while an earlier retry runs"),
