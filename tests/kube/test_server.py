@@ -177,12 +177,12 @@ def kubeconfig(tmp_path, monkeypatch):
     monkeypatch.setenv("KUBECONFIG", str(file))
     monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
 
-    def write(server, plugin=None, **cluster):
+    def write(server, plugin=None, user=(), **cluster):
         version = "client.authentication.k8s.io/v1"
-        user = {"exec": {"apiVersion": version, "command": sys.executable, "args": ["-c", plugin]}}
+        exec_ = {"exec": {"apiVersion": version, "command": sys.executable, "args": ["-c", plugin]}}
         config = {
             "clusters": [{"name": "c", "cluster": {"server": server, **cluster}}],
-            "users": [{"name": "u", "user": user if plugin else {"token": "t"}}],
+            "users": [{"name": "u", "user": exec_ if plugin else {"token": "t", **dict(user)}}],
             "contexts": [{"name": "x", "context": {"cluster": "c", "user": "u", "namespace": "shop"}}],
             "current-context": "x",
         }
@@ -216,6 +216,28 @@ def test_an_exec_plugin_runs_again_when_its_token_is_refused_or_expired(kubeconf
                 return connection.namespace
 
     assert (asyncio.run(scenario()), tokens) == ("shop", sent)
+
+
+def test_the_kubeconfigs_impersonation_is_sent(kubeconfig):
+    sent = []
+
+    async def handler(request):
+        sent.extend(each for each in request.headers.items() if each[0].startswith("Impersonate"))
+        return web.json_response({})
+
+    async def scenario():
+        async with listening(handler) as url:
+            kubeconfig(url, user={"as": "ann", "as-groups": ["a", "b"], "as-user-extra": {"x.io/y": ["1"]}})
+            async with connect():
+                pass
+
+    asyncio.run(scenario())
+    assert sent == [
+        ("Impersonate-User", "ann"),
+        ("Impersonate-Group", "a"),
+        ("Impersonate-Group", "b"),
+        ("Impersonate-Extra-x.io%2Fy", "1"),
+    ]
 
 
 def test_the_kubeconfigs_proxy_is_used(kubeconfig):

@@ -3,28 +3,24 @@
 A field that is None is unset, and is inherited. Defaults are applied last, by `engine.tasks`.
 """
 
-import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from backstay.api import limits, names, values
+from backstay.api import limits, names, selector, values
 from backstay.api.base import Duration, Model, Object, ObjectName, PositiveDuration, Stored, Time
 from backstay_worker import codec
 
-_LABEL_NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
-_DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-_LABEL_KEY = re.compile(rf"((?=[^/]{{1,253}}/){_DNS_LABEL}(\.{_DNS_LABEL})*/)?{_LABEL_NAME}")
 _LABEL_RULE = "use up to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"
 
 
 def _check_labels(labels: dict[str, str]) -> dict[str, str]:
     for key, value in labels.items():
-        if not _LABEL_KEY.fullmatch(key):
+        if not selector.is_key(key):
             raise ValueError(f"{key!r:.80} is not a label key: {_LABEL_RULE}")
         if key.startswith(f"{names.GROUP}/") or key == names.MANAGED_BY:
             raise ValueError(f"{key!r} is Backstay's own label: choose another key")
-        if value and not re.fullmatch(_LABEL_NAME, value):
+        if not selector.is_value(value):
             raise ValueError(f"{value!r:.80} is not a value for the label {key!r}: {_LABEL_RULE}")
     return labels
 

@@ -7,16 +7,17 @@ import ssl
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import SimpleNamespace
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 from urllib.request import getproxies_environment
 
 import yaml
 from kubernetes.client.rest import should_bypass_proxies
 from kubernetes.config import ConfigException, incluster_config, kube_config
 
+from backstay.api.base import Object
 from backstay.ports import StoreError
 
 _REREAD_SECONDS = 60
@@ -38,6 +39,10 @@ class Credentials:
     proxy: str | None = None
     expires: float = math.inf
     """When to load them again, by `time.time()`."""
+    impersonation: tuple[tuple[str, str], ...] = ()
+
+    def headers(self) -> list[tuple[str, str]]:
+        return [*([("Authorization", self.authorization)] if self.authorization else ()), *self.impersonation]
 
 
 def load(context: str | None = None) -> Credentials:
@@ -65,7 +70,21 @@ def _from_kubeconfig(merger: kube_config.KubeConfigMerger, context: str | None) 
         loader.load_and_set(found)
     expiry = getattr(loader, "expiry", None)
     expires = expiry.timestamp() - _EXPIRY_MARGIN if expiry else math.inf
-    return _credentials(found, loader.current_context["context"].get("namespace") or "default", expires)
+    chosen = loader.current_context["context"]
+    credentials = _credentials(found, chosen.get("namespace") or "default", expires)
+    return replace(
+        credentials, impersonation=tuple(_impersonation(loader._user.value if loader._user else {}))
+    )
+
+
+def _impersonation(user: Object) -> Iterator[tuple[str, str]]:
+    """The client's loader passes over these, and would act with more rights than kubectl does."""
+    for key, header in (("as", "User"), ("as-uid", "Uid")):
+        if user.get(key):
+            yield f"Impersonate-{header}", user[key]
+    yield from (("Impersonate-Group", group) for group in user.get("as-groups") or ())
+    for key, given in (user.get("as-user-extra") or {}).items():
+        yield from ((f"Impersonate-Extra-{quote(key, safe='')}", value) for value in given)
 
 
 def _from_service_account() -> Credentials:

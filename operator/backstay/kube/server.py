@@ -151,14 +151,14 @@ class Server:
         query: Query,
         seconds: float | None,
     ) -> aiohttp.ClientResponse:
-        headers = {"Authorization": credentials.authorization} if credentials.authorization else {}
+        headers = credentials.headers()
         if method != "GET":
             seconds = min(seconds or CALL_SECONDS, self._fence())
             if seconds <= 0:
                 raise Unavailable("this replica may no longer be the leader")
             # The server gives up when we do, so an abandoned write cannot land much later.
             query = {**query, "timeout": f"{math.ceil(seconds * 1000)}ms"}
-            headers["Content-Type"] = f"application/{'merge-patch+' if method == 'PATCH' else ''}json"
+            headers.append(("Content-Type", f"application/{'merge-patch+' if method == 'PATCH' else ''}json"))
         return await self._session.request(
             method,
             URL(f"{credentials.server}{path}?{urlencode(query, errors='replace')}", encoded=True),

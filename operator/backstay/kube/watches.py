@@ -212,8 +212,7 @@ class _Feed:
         """Every request of kopf's passes here, for fresh credentials and to show what it is doing."""
         credentials = await self._server.credentials()
         request.server_hostname = credentials.server_name
-        if credentials.authorization:
-            request.headers["Authorization"] = credentials.authorization
+        request.headers.update(credentials.headers())
         watching = "watch" in request.url.query
         listing = request.url.path.endswith(self.path) and not watching
         if listing:

@@ -118,12 +118,16 @@ class Metrics(Collector):
         if failure := change.failure:
             self._failures.labels(*queue, failure["reason"] if failure["reason"] in _REASONS else OTHER).inc()
         if "attempt" in after and "attempt" not in before:
-            # One that never had to wait was never Available.
-            due = before.get("dueAt") or change.body["metadata"]["creationTimestamp"]
-            waited = self._since(due) if before.get("phase") == "Available" else 0
-            self._waits.labels(*queue).observe(waited)
+            self._waits.labels(*queue).observe(self._waited(change))
         elif "attempt" in before and "attempt" not in after:
             self._attempts.labels(*queue).observe(self._since(before["attemptedAt"]))
+
+    def _waited(self, start: Transition) -> float:
+        since = self._since(start.before.get("dueAt") or start.body["metadata"]["creationTimestamp"])
+        if not start.before:
+            # In a rush it may start before its wait is stored. A creation time is rounded down to a second.
+            return max(0, since - 1)
+        return since if start.before.get("phase") == "Available" else 0
 
     def _since(self, time: str) -> float:
         return max(0, (self._operator.world.clock.now() - datetime.fromisoformat(time)).total_seconds())
