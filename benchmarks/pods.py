@@ -9,7 +9,9 @@ from benchmarks.session import Session
 def chain(session: Session) -> None:
     """A chain of 10 steps, a pod each."""
     cluster, count = session.cluster, session.sized(floors.CHAIN)
-    bare, peer = floors.pod_chain(session), tekton.chain(session)
+    # Beside its floor, and before Tekton's definitions come and go, which slows the API server for a while.
+    bare = floors.pod_chain(session)
+    ours = _backstay(session, f"chain of {count} pods", work.chain(count, work.PROGRAM)).per(count, "step")
     jobs = cluster.measure(
         "batch/v1 Jobs in a row",
         lambda: [_run_jobs(cluster, 1) for _ in range(count)],
@@ -17,8 +19,7 @@ def chain(session: Session) -> None:
         session.peer_runs,
     )
     jobs = session.report(jobs.per(count, "step").times(bare))
-    ours = _backstay(session, f"chain of {count} pods", work.chain(count, work.PROGRAM)).per(count, "step")
-    session.report(ours.times(bare, most=1.3).faster(jobs, least=2).faster(peer, least=3))
+    session.report(ours.times(bare, most=1.3).faster(jobs, least=2).faster(tekton.chain(session), least=3))
 
 
 def wide(session: Session) -> None:
