@@ -27,7 +27,7 @@ class Family:
 
     async def jobs(self, workflow: Object) -> list[Object]:
         """The Jobs of a Workflow's own steps."""
-        return await self._objects.list(kinds.JOB, f"{names.RUN}={workflow['metadata']['uid']}")
+        return await self._objects.run_jobs.of(uid_of(workflow))
 
     async def walk(self, body: Object) -> list[Object]:
         """Every Job at or under an object, at any depth."""

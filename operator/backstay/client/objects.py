@@ -17,6 +17,7 @@ from backstay.api.problems import Invalid, Problem, suggest
 from backstay.api.stored import uid_of, version_of
 from backstay.client.connection import Connection
 from backstay.client.errors import Ambiguous, Deleted, Unconfirmed
+from backstay.client.run_jobs import RunJobs
 from backstay.client.tasks import WIDTH, gather
 from backstay.ports import Change, Listing, NotFound, Refused, Store, Unavailable
 from backstay.vault import Vault
@@ -108,8 +109,9 @@ class _Patient:
         fault: Exception | None = None
         pause = 0.05
         with suppress(TimeoutError):
-            async with asyncio.timeout(self._patience):
-                while True:
+            async with asyncio.timeout(self._patience) as limit:
+                # When a call's own timeout falls due at the same moment, aiohttp swallows this one.
+                while not limit.expired():
                     try:
                         return await call()
                     except Unavailable as error:
@@ -132,6 +134,7 @@ class Objects:
         self.connection, self.namespace, self.patience = connection, connection.namespace, patience
         self.store: Store = _Patient(connection.store, patience)
         self.vault = Vault(self.store)
+        self.run_jobs = RunJobs(self.store, self.namespace)
 
     async def get(self, kind: Kind, name: str) -> Object | None:
         return await self.store.get(kind, self.namespace, name) if _NAME.fullmatch(name) else None
