@@ -15,6 +15,13 @@ POD = {
     "automountServiceAccountToken": False,
     "containers": [{"name": "main", **work.PROGRAM}],
 }
+# As a step's pod has one for its input. The kubelet looks for a pod's volumes only every 300 ms.
+_MOUNT = {"volumeMounts": [{"name": "input", "mountPath": "/input"}]}
+_FILE = {"path": "name", "fieldRef": {"fieldPath": "metadata.name"}}
+_POD_WITH_VOLUME = POD | {
+    "containers": [{"name": "main", **work.PROGRAM, **_MOUNT}],
+    "volumes": [{"name": "input", "downwardAPI": {"items": [_FILE]}}],
+}
 
 
 @cache
@@ -53,10 +60,11 @@ def write_rate(session: Session) -> Figure:
 
 
 @cache
-def pod_chain(session: Session) -> Figure:
+def pod_chain(session: Session, *, volume: bool = False) -> Figure:
     cluster, count = session.cluster, session.sized(CHAIN)
+    name, pod = ("bare pods with a volume", _POD_WITH_VOLUME) if volume else ("bare pods", POD)
     seconds = cluster.measure(
-        "bare pods in a row", lambda: [_run_pods(cluster, 1) for _ in range(count)], count, session.runs
+        f"{name} in a row", lambda: [_run_pods(cluster, 1, pod) for _ in range(count)], count, session.runs
     )
     return session.report(seconds.per(count, "step"))
 
@@ -68,9 +76,9 @@ def pods_at_once(session: Session) -> Figure:
     return session.report(seconds.rate(count, "steps"))
 
 
-def _run_pods(cluster: Cluster, count: int) -> None:
+def _run_pods(cluster: Cluster, count: int, spec: work.Object = POD) -> None:
     def exited(pod: work.Object) -> bool:
         statuses = pod["status"].get("containerStatuses", ())
         return any(each["state"].get("terminated", {}).get("exitCode") == 0 for each in statuses)
 
-    cluster.run_all(cluster.path("pods"), {"spec": POD}, count, exited)
+    cluster.run_all(cluster.path("pods"), {"spec": spec}, count, exited)

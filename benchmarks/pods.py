@@ -9,8 +9,7 @@ from benchmarks.session import Session
 def chain(session: Session) -> None:
     """A chain of 10 steps, a pod each."""
     cluster, count = session.cluster, session.sized(floors.CHAIN)
-    # Beside its floor, and before Tekton's definitions come and go, which slows the API server for a while.
-    bare = floors.pod_chain(session)
+    bare, mounting = floors.pod_chain(session), floors.pod_chain(session, volume=True)
     ours = _backstay(session, f"chain of {count} pods", work.chain(count, work.PROGRAM)).per(count, "step")
     jobs = cluster.measure(
         "batch/v1 Jobs in a row",
@@ -19,7 +18,8 @@ def chain(session: Session) -> None:
         session.peer_runs,
     )
     jobs = session.report(jobs.per(count, "step").times(bare))
-    session.report(ours.times(bare, most=1.3).faster(jobs, least=2).faster(tekton.chain(session), least=3))
+    ours.times(bare, most=1.3).times(mounting)
+    session.report(ours.faster(jobs, least=2).faster(tekton.chain(session), least=3))
 
 
 def wide(session: Session) -> None:

@@ -250,3 +250,16 @@ def test_an_undo_can_wait_for_a_person(stage, backstay):
     backstay.drain()
     backstay.complete(run.get().steps["a"].compensation.job, "by hand")
     assert run.wait().phase == "Compensated"
+
+
+def test_a_small_finished_run_is_reported_without_a_listing(stage, monkeypatch):
+    stage.script("b", Discard("no stock"))
+    run = chain(stage)
+    run.wait()
+    run.retry()
+    run.wait()
+    monkeypatch.setattr(stage.store, "list", None)
+    steps = run.get().steps
+    assert steps["b"].errors[-1].message == "no stock"
+    jobs = [side.job for name in "ab" for side in (steps[name], steps[name].compensation)]
+    assert jobs == [stage.jobs(handler)[-1].name for handler in ("a", "undo-a", "b", "undo-b")]

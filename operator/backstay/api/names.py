@@ -47,6 +47,12 @@ def derive(readable: str, *identity: object) -> str:
     return f"{stem or 'x'}-{digest(*identity, length=12)}"
 
 
+def step_job(workflow: str, uid: str, step: str, epoch: int, *, undo: bool) -> str:
+    """The Job of a step that does not fan out, or of its undo."""
+    what = f"{step[:30]}{'-undo' if undo else ''}"
+    return derive(f"{workflow[: 49 - len(what)]}-{what}", uid, step, epoch, undo)
+
+
 def item_page(workflow: str, uid: str, number: int) -> str:
     """The ConfigMap that holds one page of a run's uploaded items, as a JSON list."""
     return derive(f"{workflow}-items-{number}", uid, "items", number)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 
 from backstay.api import kinds, names
 from backstay.api.base import Object
@@ -14,6 +14,7 @@ from backstay.client.tasks import gather, stop
 from backstay.ports import Listing
 
 _QUICK = 0.02
+_BY_NAME = 32
 
 
 class Family:
@@ -25,8 +26,10 @@ class Family:
     async def get(self, kind: Kind, name: str) -> Object | None:
         return await self._objects.get(kind, name)
 
-    async def jobs(self, workflow: Object) -> list[Object]:
-        """The Jobs of a Workflow's own steps."""
+    async def jobs(self, workflow: Object, named: Sequence[str] = ()) -> list[Object]:
+        """The Jobs of a Workflow's own steps. If all are `named`, the other runs' Jobs need not be read."""
+        if 0 < len(named) <= _BY_NAME:
+            return [*filter(None, await gather(self.get(kinds.JOB, name) for name in named))]
         return await self._objects.run_jobs.of(uid_of(workflow))
 
     async def walk(self, body: Object) -> list[Object]:
@@ -104,7 +107,7 @@ class LiveFamily(Family):
             return body
         return (await self._mirror(kind, "", name)).by_name.get(name)
 
-    async def jobs(self, workflow: Object) -> list[Object]:
+    async def jobs(self, workflow: Object, named: Sequence[str] = ()) -> list[Object]:
         uid = uid_of(workflow)
         if self._outermost:
             return [*(await self._whole_run(kinds.JOB)).by_run.get(uid, {}).values()]

@@ -201,7 +201,7 @@ class Reporter:
 
     async def _add_steps(self, run: Report, workflow: Object, memory: _Memory, family: Family) -> None:
         jobs_of: defaultdict[str, list[Object]] = defaultdict(list)
-        for job in await family.jobs(workflow):
+        for job in await family.jobs(workflow, runs.job_names(workflow, memory.records)):
             if label(job, names.ROLE) in ("step", "finally", "undo"):
                 jobs_of[label(job, names.STEP) or ""].append(job)
         chores: list[Chore] = []

@@ -5,11 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from backstay.api import kinds, values
+from backstay.api import kinds, names, values
 from backstay.api.base import Metadata, Object
 from backstay.api.ledger import Chunk, Record, Source, Tally
 from backstay.api.problems import Invalid, suggest
-from backstay.api.stored import anchor_of
+from backstay.api.stored import anchor_of, is_final, uid_of
 from backstay.client.objects import Objects, Ref
 from backstay.engine.plan import plan
 from backstay.pages import Pages
@@ -83,6 +83,19 @@ async def ledger(objects: Objects, workflow: Object) -> tuple[Object, dict[str, 
             if not left or workflow["status"].get("ledger") == stored:
                 raise
     return workflow, (values.loads(text) or {}).get("steps", {})
+
+
+def job_names(workflow: Object, records: dict[str, Object]) -> list[str]:
+    """The names of all its Jobs, or none if the ledger cannot tell: it is unfinished, or it fans out."""
+    if not is_final(workflow) or any("items" in record for record in records.values()):
+        return []
+    run, uid = workflow["metadata"]["name"], uid_of(workflow)
+    return [
+        names.step_job(run, uid, step, record.get("epoch", 0), undo=side == "undo")
+        for step, record in records.items()
+        for side in ("result", "undo")
+        if side in record
+    ]
 
 
 def _pages(objects: Objects, workflow: Object, step: str, record: Record) -> tuple[Pages, Tally]:

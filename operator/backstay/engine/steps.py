@@ -33,10 +33,8 @@ class Steps:
 
     def key(self, node: Node, *, undo: bool) -> str:
         """The step's idempotency key. It is also its Job's name, unless the step fans out."""
-        what, epoch = f"{node.name[:30]}{'-undo' if undo else ''}", self.run.step(node.name).epoch
-        return names.derive(
-            f"{self.metadata.name[: 49 - len(what)]}-{what}", self.metadata.uid, node.name, epoch, undo
-        )
+        meta, epoch = self.metadata, self.run.step(node.name).epoch
+        return names.step_job(meta.name, meta.uid, node.name, epoch, undo=undo)
 
     def spawn(
         self,
