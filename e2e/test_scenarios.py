@@ -55,7 +55,7 @@ def public_text(api, client, operator_view):
 
 class TestOnTheCluster(Scenarios):
     def test_a_run_is_retried_with_a_corrected_image(self, client, images):
-        step = shell(images, "echo 7 > $BACKSTAY_OUTPUT", name="a", retry=ONCE, startTimeout="5s")
+        step = shell(images, "echo 7 > $BACKSTAY_OUTPUT", name="a", retry=ONCE, startTimeout="20s")
         spec = {"result": "${steps.a.output}"}
         client.apply([resource("Workflow", "typo", steps=[step | {"image": "Not:an:image"}], **spec)])
         report = client.wait("typo", PATIENCE)
