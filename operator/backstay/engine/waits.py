@@ -1,13 +1,14 @@
 """What a Job does while it is Awaiting: children, a sub-flow, word from outside, a rescue, an undo."""
 
 from backstay.api import kinds, names, values
-from backstay.api.base import Object, format_duration
+from backstay.api.base import Metadata, Object, format_duration
 from backstay.api.job import FINAL_JOB_PHASES, JobPhase, Wait
 from backstay.api.link import Link, Role
 from backstay.api.request import Request
-from backstay.api.status import Reason
+from backstay.api.status import Progress, Reason
+from backstay.api.stored import is_final
 from backstay.api.workflow import FINAL_WORKFLOW_PHASES, WorkflowPhase, WorkflowSpec
-from backstay.engine import offspring, outcomes, tasks
+from backstay.engine import offspring, outcomes, requests, tasks
 from backstay.engine.actions import Ask, Directive
 from backstay.engine.endings import Ending
 from backstay.engine.facts import Decision, key_of
@@ -231,7 +232,7 @@ def _undo(decision: Decision, wait: Wait) -> None:
 
 def _is_at_work(workflow: Object, request_id: str) -> bool:
     """Whether it has been sent that request, and has yet to carry it out."""
-    status = workflow.get("status", {})
-    if status.get("request", {}).get("id") == request_id:
-        return status.get("phase") not in FINAL_WORKFLOW_PHASES
-    return f'"{request_id}"' in workflow["metadata"].get("annotations", {}).get(names.REQUEST, "")
+    if workflow.get("status", {}).get("request", {}).get("id") == request_id:
+        return not is_final(workflow)
+    sent = requests.pending(Metadata.model_validate(workflow["metadata"]), Progress())
+    return sent is not None and sent.id == request_id
