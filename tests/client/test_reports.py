@@ -68,7 +68,8 @@ async def test_a_watch_builds_only_what_has_changed(connection, store):
         reports = client.watch("run", outputs=True)
         first, reads = await anext(reports), store.reads.total()
         await add_job(store, run, "last", "s499", phase="Executing")
-        second = await anext(reports)
+        # The Job may be seen before its status.
+        second = await anext(each async for each in reports if each.steps["s499"].phase == "Executing")
         assert [name for name in steps if second.steps[name] is not first.steps[name]] == ["s499"]
         assert store.reads.total() == reads
         await record(store, records | {"s499": {"result": {"phase": "Completed"}}}, "Completed")
