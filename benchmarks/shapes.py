@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from benchmarks import work
-from benchmarks.work import Object, handler, resource
+from benchmarks.work import Object, copies, handler, resource
 
 
 @dataclass(frozen=True)
@@ -17,10 +17,6 @@ class Shape:
     phase: str = "Completed"
 
 
-def _steps(count: int, task: Object) -> list[Object]:
-    return [{"name": f"s{n}", **task} for n in range(count)]
-
-
 def _run(steps: list[Object], **fields: object) -> list[Object]:
     return [resource("Workflow", {"steps": steps, **fields})]
 
@@ -28,20 +24,20 @@ def _run(steps: list[Object], **fields: object) -> list[Object]:
 def _nesting(depth: int) -> list[Object]:
     templates, task = [], handler("add_one")
     for level in range(depth):
-        spec = {"steps": _steps(1, task), "result": "${steps.s0.output}"}
+        spec = {"steps": copies(1, task), "result": "${steps.s0.output}"}
         templates.append(resource("WorkflowTemplate", spec, f"level-{level}"))
         task = {"workflow": f"level-{level}"}
-    return [*templates, *_run(_steps(1, task))]
+    return [*templates, *_run(copies(1, task))]
 
 
 def _join(count: int) -> list[Object]:
-    steps = _steps(count, handler("add_one"))
+    steps = copies(count, handler("add_one"))
     args = {step["name"]: f"${{steps.{step['name']}.output}}" for step in steps}
     return _run([*steps, {"name": "join", "deps": [*args], **handler("add_one", args=args)}])
 
 
 def _large_outputs(kibibytes: int) -> list[Object]:
-    steps = _steps(5, handler("echo", args={"size": 1024 * kibibytes}))
+    steps = copies(5, handler("echo", args={"size": 1024 * kibibytes}))
     for before, step in pairwise(steps):
         step["args"] = {"blob": f"${{steps.{before['name']}.output}}"}
     return _run(steps, sequential=True)
@@ -53,7 +49,7 @@ def _queues(count: int) -> list[Object]:
 
 
 def _undo(count: int) -> list[Object]:
-    steps = _steps(count, handler("add_one", compensate={"handler": "nothing"}))
+    steps = copies(count, handler("add_one", compensate={"handler": "nothing"}))
     return _run([*steps, {"name": "last", **handler("decide", args={"fail": True})}], sequential=True)
 
 
@@ -63,12 +59,12 @@ SHAPES = {
     "KiB outputs": Shape(_large_outputs, 80, 80),
     "queues": Shape(_queues, 100, 10),
     "steps undone": Shape(_undo, 100, 5, "Compensated"),
-    "children": Shape(lambda n: _run(_steps(1, handler("spawn", args={"count": n}))), 100, 10),
+    "children": Shape(lambda n: _run(copies(1, handler("spawn", args={"count": n}))), 100, 10),
     "accumulating steps": Shape(
-        lambda n: _run(_steps(n, handler("own_key")), sequential=True, accumulate=True), 100, 5
+        lambda n: _run(copies(n, handler("own_key")), sequential=True, accumulate=True), 100, 5
     ),
     "steps with one serialKey": Shape(lambda n: [work.wide(n, handler("nothing", serialKey="one"))], 100, 5),
     "attempts": Shape(
-        lambda n: _run(_steps(1, handler("flaky", args={"attempts": n}, retry={"maxAttempts": n}))), 100, 5
+        lambda n: _run(copies(1, handler("flaky", args={"attempts": n}, retry={"maxAttempts": n}))), 100, 5
     ),
 }

@@ -33,8 +33,13 @@ def handler(name: str, **fields: Any) -> Object:
     return {"worker": WORKER, "handler": name, **fields}
 
 
+def copies(count: int, task: Object) -> list[Object]:
+    """That many steps, each of which runs the task."""
+    return [{"name": f"s{n}", **task} for n in range(count)]
+
+
 def wide(count: int, task: Object, **fields: Any) -> Object:
-    return resource("Workflow", {"steps": [{"name": f"s{n}", **task} for n in range(count)], **fields})
+    return resource("Workflow", {"steps": copies(count, task), **fields})
 
 
 def chain(count: int, task: Object) -> Object:
