@@ -1,7 +1,6 @@
 """Known kinds of fault, each aimed at one moment. The referee watches these as it does a seed."""
 
 import asyncio
-import functools
 import json
 import os
 import random
@@ -10,47 +9,12 @@ import pytest
 
 from backstay.api import kinds, limits
 from backstay.ports import Change
-from tests.simulation import loop
-from tests.simulation.rig import running_rig
-from tests.simulation.units import NAMESPACE, Unit, manifest
+from tests.simulation.directed import COMMAND, POOLED, job, simulated, workflow
+from tests.simulation.units import NAMESPACE, manifest
 from tests.simulation.users import User, is_final, phase_of
 
 # The limit of 5,000 takes half a minute of CPU.
 STEPS = int(os.environ.get("BACKSTAY_SIMULATED_STEPS", "500"))
-COMMAND = {"image": "tool", "command": ["do"]}
-POOLED = {"image": "app", "app": "app", "handler": "do", "pool": {"max": 4, "concurrency": 10}}
-
-
-def simulated(test):
-    """Run an `async def test(rig, ...)` on virtual time, and fail it if any promise is broken."""
-
-    @functools.wraps(test)
-    def run(rig, **arguments):
-        async def main():
-            async with running_rig() as made:
-                await made.operator.ready.wait()
-                try:
-                    await test(made, **arguments)
-                finally:
-                    assert not made.referee.violations
-
-        loop.run(main())
-
-    return pytest.mark.parametrize("rig", [None], ids=["simulated"])(run)
-
-
-def job(name, program=COMMAND, spec=(), **fields):
-    return Unit(name, spec={**program, "args": {"unit": name}, **dict(spec)}, **fields)
-
-
-def workflow(*steps, **spec):
-    root = Unit(
-        "w", kind="workflow", members=list(steps), spec={"steps": [step.spec for step in steps], **spec}
-    )
-    for step in steps:
-        step.parent = root
-        step.spec |= {"name": step.name, "deps": [dep.name for dep in step.deps]}
-    return root
 
 
 def chain():

@@ -17,7 +17,7 @@ class Settings:
     missing_grace: timedelta = timedelta(seconds=5)
     """How long something new waits for a Worker or template that may be later in the same apply."""
     flush_interval: timedelta = timedelta(seconds=1)
-    """The least time between writes that only report progress. A large run waits longer."""
+    """The least time between writes that only report progress. Size and load lengthen it."""
     upload_timeout: timedelta = timedelta(minutes=2)
     """How long an upload of items may be silent before its Workflow is deleted."""
     require_images: bool = True

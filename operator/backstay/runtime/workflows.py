@@ -25,6 +25,8 @@ from backstay.vault import ValueLost
 _INLINE_LEDGER = 32 * limits.KIB
 # A run starts nothing while it reports, so a large one rests this many times as long as that last took.
 _REST, _LONGEST_REST = 20, timedelta(seconds=10)
+# While work waits for the operator, a report of mere progress would delay it. It waits this many intervals.
+_INTERVALS_WHILE_BEHIND = 60
 
 
 @dataclass(slots=True)
@@ -96,10 +98,11 @@ class Workflows:
             more = not active.must_store and await active.advance(paused=paused)
         except Refused as error:
             more, refused, active.changed = False, error, True
-        due = stored.at + max(world.settings.flush_interval, min(stored.took * _REST, _LONGEST_REST))
+        edited = head.status.observed_generation != head.metadata.generation
+        due = self._report_due(stored, can_wait=not (edited or refused))
         done = active.run.ledger.stage == "Done"
         urgent = active.must_store or done or (not more and active.course != active.stored_course)
-        active.changed |= head.status.observed_generation != head.metadata.generation
+        active.changed |= edited
         if urgent or (active.changed and due <= world.clock.now()):
             await self._flush(active, stored, paused=paused)
             more = True
@@ -111,6 +114,11 @@ class Workflows:
         return min(
             filter(None, (due if active.changed else None, active.deadline if live else None)), default=None
         )
+
+    def _report_due(self, stored: _Stored, *, can_wait: bool) -> datetime:
+        intervals = _INTERVALS_WHILE_BEHIND if can_wait and self._world.queue.is_behind else 1
+        rest = min(stored.took * _REST, _LONGEST_REST)
+        return stored.at + max(self._world.settings.flush_interval * intervals, rest)
 
     def _broadcast(self, active: Active, stored: _Stored, directive: Directive) -> None:
         if directive != stored.directive:

@@ -73,6 +73,11 @@ class WorkQueue:
     def __len__(self) -> int:
         return sum(map(len, self._lanes)) + len(self._running)
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether urgent work is waiting for a worker."""
+        return bool(self._lanes[Lane.URGENT])
+
     def add(self, reconciler: Reconciler, key: Hashable) -> None:
         item = (reconciler, key)
         if item in self._running:

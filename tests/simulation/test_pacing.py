@@ -1,0 +1,30 @@
+"""How often a run reports its progress."""
+
+import re
+
+from tests.simulation.directed import POOLED, job, simulated, workflow
+from tests.simulation.users import is_final
+
+
+async def reports_of_progress(rig, runs):
+    """For each of that many chains of three steps, started together on a slow API server."""
+    rig.referee.checks = ()
+    rig.faults.latency = lambda what="": 0.3
+    for number in range(runs):
+        steps = [job(f"r{number}{name}", POOLED) for name in "abc"]
+        run = workflow(*steps, sequential=True)
+        run.name = f"w{number}"
+        await rig.submit(run)
+    assert await rig.until(lambda: all(map(is_final, rig.store.everything("Workflow"))))
+    # One of them records the start.
+    return len(re.findall(r"store +Workflow \S+ v\d+ Running", rig.story())) / runs - 1
+
+
+@simulated
+async def test_a_run_reports_progress_while_the_operator_has_time(rig):
+    assert await reports_of_progress(rig, 1) >= 1
+
+
+@simulated
+async def test_reports_of_progress_give_way_to_steps_that_wait_for_the_operator(rig):
+    assert await reports_of_progress(rig, 100) < 1
