@@ -86,14 +86,16 @@ class Cluster:
         memory are the operator's, or those of the process `controller`. `litter` is as for `clear`.
         """
         whose, pid = ("controller", controller) if controller else ("operator", self.operator_pid())
-        samples, peaks, cpu, noisy = [], [], 0.0, 0
+        samples, peaks, stolen, cpu, noisy = [], [], [], 0.0, 0
         for number in range(runs):
             self.clear(litter)
             noisy += not self.quiet()
             before = meters.requests(self.api) if number == 0 else None
             cpu -= meters.cpu_seconds(pid)
+            waited = meters.stolen_seconds()
             with meters.memory_samples(pid) as memory:
                 samples.append(meters.timed(run))
+            stolen.append(f"{(meters.stolen_seconds() - waited) / samples[-1]:.0%}")
             cpu += meters.cpu_seconds(pid)
             peaks.append(max(memory))
             if before is not None:
@@ -105,6 +107,7 @@ class Cluster:
             "chiefly": ", ".join(f"{count:.2f} {what}" for what, count in [*writes.items()][:8]),
             f"{whose} CPU, ms a step": round(1000 * cpu / runs / steps, 1),
             f"{whose} peak MB": round(max(peaks)),
+            "time lost to the machine's host, by run": ", ".join(stolen),
         }
         return Figure(name, "s", samples, notes | ({"runs begun on a busy cluster": noisy} if noisy else {}))
 

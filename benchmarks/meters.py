@@ -55,6 +55,12 @@ def cpu_seconds(pid: int) -> float:
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
+def stolen_seconds() -> float:
+    """How long the average core of a virtual machine has waited for its host."""
+    ticks = int(Path("/proc/stat").read_text().split()[8])
+    return ticks / os.sysconf("SC_CLK_TCK") / (os.cpu_count() or 1)
+
+
 def resident_mb(pid: int) -> float:
     return _megabytes(pid, "status", "VmRSS")
 
