@@ -28,3 +28,19 @@ async def test_a_run_reports_progress_while_the_operator_has_time(rig):
 @simulated
 async def test_reports_of_progress_give_way_to_steps_that_wait_for_the_operator(rig):
     assert await reports_of_progress(rig, 100) < 1
+
+
+@simulated
+async def test_a_report_that_was_put_off_is_made_once_the_operator_has_caught_up(rig):
+    rig.referee.checks = ()
+    rig.faults.latency = lambda what="": 0.3
+    for number in range(100):
+        run = workflow(job(f"r{number}a", POOLED), job(f"r{number}b", {"external": True}), sequential=True)
+        run.name = f"w{number}"
+        await rig.submit(run)
+
+    def count(kind, field, value):
+        return sum(each.get("status", {}).get(field) == value for each in rig.store.everything(kind))
+
+    assert await rig.until(lambda: count("Job", "phase", "Awaiting") == 100)
+    assert await rig.until(lambda: count("Workflow", "progress", "1/2") == 100, seconds=15)

@@ -25,7 +25,7 @@ from backstay.vault import ValueLost
 _INLINE_LEDGER = 32 * limits.KIB
 # A run starts nothing while it reports, so a large one rests this many times as long as that last took.
 _REST, _LONGEST_REST = 20, timedelta(seconds=10)
-# While work waits for the operator, a report of mere progress would delay it. It waits this many intervals.
+# While work waits for the operator, a report of mere progress is put off, for this many intervals at most.
 _INTERVALS_WHILE_BEHIND = 60
 
 
@@ -99,7 +99,8 @@ class Workflows:
         except Refused as error:
             more, refused, active.changed = False, error, True
         edited = head.status.observed_generation != head.metadata.generation
-        due = self._report_due(stored, can_wait=not (edited or refused))
+        put_off = world.queue.is_behind and not (edited or refused)
+        due = self._report_due(stored, put_off=put_off)
         done = active.run.ledger.stage == "Done"
         urgent = active.must_store or done or (not more and active.course != active.stored_course)
         active.changed |= edited
@@ -110,13 +111,15 @@ class Workflows:
             raise refused
         if more:
             world.queue.add(self.reconcile, uid)
+        elif put_off and active.changed:
+            world.queue.add_when_caught_up(self.reconcile, uid)
         live = active.run.ledger.stage == "Forward" and active.run.ledger.halt != "Stop"
         return min(
             filter(None, (due if active.changed else None, active.deadline if live else None)), default=None
         )
 
-    def _report_due(self, stored: _Stored, *, can_wait: bool) -> datetime:
-        intervals = _INTERVALS_WHILE_BEHIND if can_wait and self._world.queue.is_behind else 1
+    def _report_due(self, stored: _Stored, *, put_off: bool) -> datetime:
+        intervals = _INTERVALS_WHILE_BEHIND if put_off else 1
         rest = min(stored.took * _REST, _LONGEST_REST)
         return stored.at + max(self._world.settings.flush_interval * intervals, rest)
 

@@ -30,6 +30,8 @@ class Lane(IntEnum):
 _AT_ONCE = {Lane.URGENT: 32, Lane.TIDYING: 8, Lane.WAITING: 2}
 # A patient lane takes one more worker for each this many that wait in it, so a short burst slows no step.
 _FOR_EACH_WORKER = 48
+# It has caught up when fewer than this many urgent passes are under way.
+_CAUGHT_UP = 8
 _LONGEST_BACKOFF = 10.0
 
 _log = logging.getLogger(__name__)
@@ -63,6 +65,7 @@ class WorkQueue:
         self._busy = [0 for _ in Lane]
         self._running: dict[_Item, asyncio.Task[None]] = {}
         self._again: set[_Item] = set()
+        self._put_off = OrderedDict[_Item, None]()
         self._timers: dict[_Item, tuple[datetime, Timer]] = {}
         self._failures: dict[_Item, int] = {}
         self._first: set[_Item] = set()
@@ -98,6 +101,10 @@ class WorkQueue:
         if when:
             self._timers[item] = (when, self._clock.call_at(when, lambda: self._ring(item)))
 
+    def add_when_caught_up(self, reconciler: Reconciler, key: Hashable) -> None:
+        """Unless something else brings the key's next pass sooner."""
+        self._put_off[reconciler, key] = None
+
     async def start(self) -> None:
         """Begin, and return once everything that was added before has had one pass."""
         self._first, self._started = set(self._lanes[Lane.URGENT]), True
@@ -128,6 +135,8 @@ class WorkQueue:
                 item = self._lanes[lane].popitem(last=False)[0]
                 self._busy[lane] += 1
                 self._running[item] = asyncio.create_task(self._work(item, lane))
+        if self._started and self._put_off and self._busy[Lane.URGENT] < _CAUGHT_UP:
+            self.add(*self._put_off.popitem(last=False)[0])
 
     def _workers(self, lane: Lane) -> int:
         if lane == Lane.URGENT:
@@ -138,6 +147,7 @@ class WorkQueue:
         reconciler, key = item
         _lane.set(lane)
         self._again.discard(item)
+        self._put_off.pop(item, None)
         began, error = time.perf_counter(), None
         try:
             self.add_at(reconciler, key, await reconciler(key))
