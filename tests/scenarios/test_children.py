@@ -255,6 +255,30 @@ def test_a_replay_of_a_parent_whose_children_were_not_undone_resumes_their_undo(
     assert stage.order == ["parent", "a", "b", "undo-a", "undo-a", "a", "b"]
 
 
+def replayed_behind_a_holder(stage, backstay):
+    stage.script("parent", registers("a"))
+    stage.script("a", Discard(), "A")
+    parent = stage.enqueue("parent", serial_key="one", await_timeout="1m")
+    assert parent.wait().phase == "Discarded"
+    holder = backstay.enqueue(None, external=True, serial_key="one")
+    parent.retry()
+    backstay.advance("1h")
+    assert (ending(parent.get()), stage.order) == (("Scheduled", "SerialKeyHeld"), ["parent", "a"])
+    return parent, holder
+
+
+def test_a_replayed_parent_waits_for_its_key_before_its_children_run_again(stage, backstay):
+    parent, holder = replayed_behind_a_holder(stage, backstay)
+    holder.complete()
+    assert (parent.result(), stage.order) == ("PARENT", ["parent", "a", "a"])
+
+
+def test_a_replayed_parent_that_waits_for_its_key_can_be_cancelled(stage, backstay):
+    parent, _ = replayed_behind_a_holder(stage, backstay)
+    parent.cancel()
+    assert (ending(parent.wait()), stage.order) == (("Cancelled", "Cancelled"), ["parent", "a"])
+
+
 def test_an_undo_waits_for_its_own_children_even_in_a_cancelled_run(stage, backstay):
     stage.script("undo-b", registers(("c", {"at": 60})))
     run = stage.submit(step("a", undo=True), step("b", undo=True), gate("approve"), sequential=True)

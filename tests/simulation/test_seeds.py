@@ -35,6 +35,7 @@ def test_the_promises_hold(seeds):
         pytest.param("7537", id="a retry while the step's Job is being deleted"),
         pytest.param("8598", id="a batch's create lands after the batch was folded"),
         pytest.param("8771", id="a retry while an earlier retry runs"),
+        pytest.param("21403", id="a parent is replayed while a run has its serial key"),
     ],
 )
 def test_the_promises_hold_in_a_rare_case(seed):

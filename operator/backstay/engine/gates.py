@@ -50,7 +50,7 @@ def refuse_held_key(digest: str, held: list[str] | None) -> None:
 
 def pass_all(decision: Decision) -> bool:
     """Whether the Job may start, slots aside. If not, its status says why."""
-    return all(gate(decision) for gate in (_deps_done, _in_line, _due, _not_suspended, _serial_turn))
+    return all(gate(decision) for gate in (_deps_done, _in_line, _due, _not_suspended, serial_turn))
 
 
 def dep_status(lookup: Lookup, name: str) -> Object | None:
@@ -135,7 +135,7 @@ def _not_suspended(decision: Decision) -> bool:
     return decision.directive == Directive.GO
 
 
-def _serial_turn(decision: Decision) -> bool:
+def serial_turn(decision: Decision) -> bool:
     status = decision.status
     if status.serial_key is None:
         return True

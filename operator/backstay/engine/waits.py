@@ -8,7 +8,7 @@ from backstay.api.request import Request
 from backstay.api.status import Progress, Reason
 from backstay.api.stored import is_final
 from backstay.api.workflow import FINAL_WORKFLOW_PHASES, WorkflowPhase, WorkflowSpec
-from backstay.engine import offspring, outcomes, requests, tasks
+from backstay.engine import gates, offspring, outcomes, requests, tasks
 from backstay.engine.actions import Ask, Directive
 from backstay.engine.endings import Ending
 from backstay.engine.facts import Decision, key_of
@@ -78,6 +78,9 @@ def _link(decision: Decision, role: Role, *, secret: bool | None) -> Link:
 
 def follow(decision: Decision, wait: Wait) -> None:
     """Leaves `status.awaiting` set if the wait goes on."""
+    if wait.request and decision.status.serial_key and not decision.status.holds_key:
+        _regain_key(decision, wait)
+        return
     timeout = decision.task.await_timeout
     if (
         timeout
@@ -87,6 +90,15 @@ def follow(decision: Decision, wait: Wait) -> None:
     ):
         wait.stop = Reason.AWAIT_TIMEOUT
     {"Children": _children, "External": _external, "Rescue": _rescue, "Undo": _undo}[wait.on](decision, wait)
+
+
+def _regain_key(decision: Decision, wait: Wait) -> None:
+    """A replay waits its turn again, and has it stored, before its children are retried."""
+    if decision.directive >= Directive.DRAIN:
+        decision.finish(JobPhase.CANCELLED, Reason.CANCELLED, "it was cancelled")
+    elif gates.serial_turn(decision):
+        wait.since = decision.facts.now
+        decision.rest(JobPhase.AWAITING, Reason.AWAITING_CHILDREN, f"it waits for the Workflow {wait.name}")
 
 
 def _answered(decision: Decision, workflow: Object, request: Request) -> bool:

@@ -142,7 +142,8 @@ class Jobs:
             continue_in(Lane.WAITING)
         if status.attempt and status.launches != before.launches and not status.attempt.pool:
             self._launches.owe(meta.uid, meta.namespace, status.attempt.pod)
-        if status.attempt and not before.attempt and status.serial_key:
+        resumes = status.awaiting and status.awaiting.request and not before.holds_key
+        if status.holds_key and (resumes or (status.attempt and not before.attempt)):
             # Or, deleted while the operator is down, it would take the knowledge of its key with it.
             body = await world.writer.finalizer(body, names.RESULT_FINALIZER, wanted=True)
         if decision.before:
