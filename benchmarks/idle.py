@@ -1,8 +1,13 @@
 """What Backstay costs while nothing happens."""
 
+import time
+
 from benchmarks import meters, work
 from benchmarks.figures import Figure
 from benchmarks.session import Session
+
+_LAST_REPORT_SECONDS = 10
+"""How long a large run may rest before it reports its last change."""
 
 
 def memory(session: Session) -> None:
@@ -27,4 +32,5 @@ def gates(session: Session) -> None:
         return sum(job.get("status", {}).get("phase") == "Awaiting" for job in jobs) == count
 
     cluster.api.wait_for_list(cluster.path("jobs"), all_wait, work.PATIENCE)
+    time.sleep(_LAST_REPORT_SECONDS)
     session.report(cluster.traffic(f"{count} waiting gates"))
