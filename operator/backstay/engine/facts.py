@@ -116,6 +116,14 @@ class Decision:
             None,
         )
 
+    def cancel(self, detail: str = "") -> None:
+        self.finish(JobPhase.CANCELLED, Reason.CANCELLED, f"it was cancelled{detail}")
+
+    def await_group(self) -> None:
+        self.rest(
+            JobPhase.AWAITING, Reason.AWAITING_CHILDREN, f"it waits for the Workflow {self.status.group}"
+        )
+
     def wake_at(self, when: datetime) -> bool:
         """Whether that time has come. If it has not, there will be another pass when it does."""
         if when <= self.facts.now:

@@ -70,7 +70,7 @@ def _start(decision: Decision, unusable: Invalid | None) -> None:
     if decision.directive >= Directive.DRAIN:
         last = f"; it had failed with: {status.errors[-1].message}" if status.errors else ""
         waited = f" before its pod could start: {status.message}" if status.reason in attempt.TROUBLES else ""
-        decision.finish(JobPhase.CANCELLED, Reason.CANCELLED, f"it was cancelled{waited or last}")
+        decision.cancel(waited or last)
         return
     if unusable:
         _wait_for_worker(decision, unusable)

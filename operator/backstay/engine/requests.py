@@ -112,8 +112,6 @@ def _replay(decision: Decision, request: Request) -> None:
     if status.group and not status.group_done and facts.lookup(kinds.WORKFLOW, status.group):
         # Its own work is done. Only what failed below it runs again.
         status.awaiting = Wait(on="Children", since=facts.now, name=status.group, request=f"retry-{replays}")
-        decision.rest(
-            JobPhase.AWAITING, Reason.AWAITING_CHILDREN, f"it waits for the Workflow {status.group}"
-        )
+        decision.await_group()
     else:
         status.returned = status.group = status.group_done = status.output = None

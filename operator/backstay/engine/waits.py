@@ -59,7 +59,7 @@ def _create_group(decision: Decision, role: Role, spec: Object, source: Object) 
     )
     status.group = name
     status.awaiting = Wait(on="Children", since=decision.facts.now, name=name)
-    decision.rest(JobPhase.AWAITING, Reason.AWAITING_CHILDREN, f"it waits for the Workflow {name}")
+    decision.await_group()
 
 
 def _link(decision: Decision, role: Role, *, secret: bool | None) -> Link:
@@ -95,10 +95,10 @@ def follow(decision: Decision, wait: Wait) -> None:
 def _regain_key(decision: Decision, wait: Wait) -> None:
     """A replay waits its turn again, and has it stored, before its children are retried."""
     if decision.directive >= Directive.DRAIN:
-        decision.finish(JobPhase.CANCELLED, Reason.CANCELLED, "it was cancelled")
+        decision.cancel()
     elif gates.serial_turn(decision):
         wait.since = decision.facts.now
-        decision.rest(JobPhase.AWAITING, Reason.AWAITING_CHILDREN, f"it waits for the Workflow {wait.name}")
+        decision.await_group()
 
 
 def _answered(decision: Decision, workflow: Object, request: Request) -> bool:
@@ -135,7 +135,7 @@ def _children(decision: Decision, wait: Wait) -> None:
     elif wait.stop:
         _timed_out(decision)
     elif decision.directive >= Directive.DRAIN and outcome.get("reason") == Reason.CANCELLED:
-        decision.finish(JobPhase.CANCELLED, Reason.CANCELLED, "it was cancelled")
+        decision.cancel()
     else:
         what = f"the sub-flow {decision.link.template}" if decision.link.template else "its children"
         message = f"{what} ended {outcome['phase']}: {outcome.get('message', '')}"
@@ -162,7 +162,7 @@ def _external(decision: Decision, wait: Wait) -> None:
         status.output = status.verdict.output or status.output
         decision.finish(JobPhase.COMPLETED)
     elif decision.directive >= Directive.DRAIN:
-        decision.finish(JobPhase.CANCELLED, Reason.CANCELLED, "it was cancelled")
+        decision.cancel()
     elif wait.stop:
         _timed_out(decision)
     else:
@@ -221,7 +221,7 @@ def _undo(decision: Decision, wait: Wait) -> None:
     if decision.directive == Directive.STOP:
         # An undo that has begun runs to its end, and `finally` must not overtake it.
         if not any(_is_at_work(workflow, asked) for workflow in below.values() if workflow):
-            decision.finish(JobPhase.CANCELLED, Reason.CANCELLED, "it was cancelled")
+            decision.cancel()
         return
     for name, workflow in reversed(below.items()):
         outcome = workflow.get("status", {}) if workflow else {}
