@@ -6,15 +6,20 @@ from tests.simulation.directed import POOLED, job, simulated, workflow
 from tests.simulation.users import is_final
 
 
-async def reports_of_progress(rig, runs):
-    """For each of that many chains of three steps, started together on a slow API server."""
+async def start_chains(rig, runs, *programs):
+    """That many chains, with a step for each program, together on a slow API server."""
     rig.referee.checks = ()
     rig.faults.latency = lambda what="": 0.3
     for number in range(runs):
-        steps = [job(f"r{number}{name}", POOLED) for name in "abc"]
+        steps = [job(f"r{number}{name}", program) for name, program in zip("abc", programs, strict=False)]
         run = workflow(*steps, sequential=True)
         run.name = f"w{number}"
         await rig.submit(run)
+
+
+async def reports_of_progress(rig, runs):
+    """For each of that many chains of three steps."""
+    await start_chains(rig, runs, POOLED, POOLED, POOLED)
     assert await rig.until(lambda: all(map(is_final, rig.store.everything("Workflow"))))
     # One of them records the start.
     return len(re.findall(r"store +Workflow \S+ v\d+ Running", rig.story())) / runs - 1
@@ -32,12 +37,7 @@ async def test_reports_of_progress_give_way_to_steps_that_wait_for_the_operator(
 
 @simulated
 async def test_a_report_that_was_put_off_is_made_once_the_operator_has_caught_up(rig):
-    rig.referee.checks = ()
-    rig.faults.latency = lambda what="": 0.3
-    for number in range(100):
-        run = workflow(job(f"r{number}a", POOLED), job(f"r{number}b", {"external": True}), sequential=True)
-        run.name = f"w{number}"
-        await rig.submit(run)
+    await start_chains(rig, 100, POOLED, {"external": True})
 
     def count(kind, field, value):
         return sum(each.get("status", {}).get(field) == value for each in rig.store.everything(kind))
