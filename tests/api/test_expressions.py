@@ -239,3 +239,25 @@ def test_any_expression_gives_json_or_a_clear_error(words):
         assert "${" in str(error)
     else:
         assert values.loads(values.dumps(result)) == result
+
+
+def test_base64_and_json_inside_text_are_read():
+    args = {"push": "eyJpZHMiOiBbMywgbnVsbCwgMS41XX0=", "name": "æ"}
+    written = ["${fromJson(string(base64.decode(args.push))).ids}", "${base64.encode(bytes(args.name))}"]
+    assert expressions.compile(written).render({"args": args}) == [[3, None, 1.5], "w6Y="]
+
+
+@pytest.mark.parametrize(
+    ("source", "text", "said"),
+    [
+        ("base64.decode(args.text)", "!", "invalid base64"),
+        ("fromJson(args.text)", "{", "not JSON"),
+        ("fromJson(args.text)", "[" * 33 + "]" * 33, "at most 32 deep"),
+        ("fromJson(args.text)", '"\\u0000"', "a NUL"),
+        ("fromJson(args.text).map(each, args.text)", str([0] * 9000), "more than the limit"),
+    ],
+    ids=range(5),
+)
+def test_text_that_cannot_be_decoded_is_an_error(source, text, said):
+    with pytest.raises(expressions.ExpressionError, match=said):
+        expressions.compile(f"${{{source}}}").render({"args": {"text": text}})

@@ -23,6 +23,9 @@ class _Level(NamedTuple):
 _Shape = tuple[_Level, ...]
 _Variables = Mapping[str, _Shape]
 
+JSON_DEPTH = 32
+"""The most levels in a value that `fromJson` gives, since its shape is estimated before it is known."""
+
 _NOTHING = _Level(0, 0)
 _SCALAR = (_Level(8, 0),)
 _SEARCHES = frozenset({"contains", "indexOf", "lastIndexOf", "matches", "replace", "split"})
@@ -32,6 +35,10 @@ _TESTS = frozenset({"all", "exists", "exists_one", "has", "size"}) | _SEARCHES -
 def check(tokens: list[Token], data: Mapping[str, Any]) -> None:
     """Raises ExpressionError if the expression may cost too much on `data`."""
     _Estimate(data).sum(tokens, {}, 1)
+
+
+def depth(value: Any) -> int:
+    return len(_measure(value))
 
 
 class _Estimate:
@@ -99,7 +106,12 @@ class _Estimate:
             return _SCALAR
         if name == "split":
             return _Level(size, size), _Level(size, 0)
+        if name == "fromJson":
+            # It runs in Python, which is far slower for each byte than CEL's own functions.
+            self._spend(32 * given, turns)
+            return (_Level(4 * given, given // 2),) * JSON_DEPTH
         grown = {
+            "encode": 2 * given,
             "replace": size * (1 + given),
             "join": size + length * given,
             # One clause of a few characters can write a thousand digits, or spell bytes in hexadecimal.

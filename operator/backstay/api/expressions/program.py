@@ -25,12 +25,29 @@ _STATUS = re.compile(r"^[A-Z_]+: (ERROR: <input>:\d+:\d+: )?| \(in container ''\
 def _environment(variables: tuple[str, ...]) -> Any:
     # The library is large, and a run whose expressions are all plain paths never loads it.
     from cel_expr_python import cel
-    from cel_expr_python.ext import ext_math, ext_optional, ext_strings
+    from cel_expr_python.ext import ext_encoders, ext_math, ext_optional, ext_strings
 
+    from_json = cel.Overload("fromJson_string", cel.Type.DYN, [cel.Type.STRING], impl=_from_json)
     return cel.NewEnv(
         variables=dict.fromkeys(variables, cel.Type.DYN),
-        extensions=[ext_strings.ExtStrings(), ext_math.ExtMath(), ext_optional.ExtOptional()],
+        extensions=[
+            ext_strings.ExtStrings(),
+            ext_math.ExtMath(),
+            ext_optional.ExtOptional(),
+            ext_encoders.ExtEncoders(),
+        ],
+        functions=[cel.FunctionDecl("fromJson", [from_json])],
     )
+
+
+def _from_json(text: str) -> Any:
+    try:
+        value = values.loads(text)
+    except ValueError as error:
+        raise ExpressionError(f"fromJson was given text that is not JSON ({error})") from None
+    if cost.depth(value) > cost.JSON_DEPTH:
+        raise ExpressionError(f"fromJson reads values that are nested at most {cost.JSON_DEPTH} deep")
+    return _to_cel(value, ("the text of fromJson",))
 
 
 @lru_cache(maxsize=1024)
