@@ -98,6 +98,10 @@ spec:
                       type: integer
                       minimum: 1
                       maximum: 255
+                  when:
+                    description: A CEL condition on `failure` and `args`. If it is false, there are no more attempts.
+                    type: string
+                    maxLength: 4096
                   maxInterruptions:
                     description: How many evictions, preemptions and lost pods it survives. None counts as an attempt. Default 10.
                     type: integer
@@ -221,6 +225,10 @@ spec:
                             type: integer
                             minimum: 1
                             maximum: 255
+                        when:
+                          description: A CEL condition on `failure` and `args`. If it is false, there are no more attempts.
+                          type: string
+                          maxLength: 4096
                         maxInterruptions:
                           description: How many evictions, preemptions and lost pods it survives. None counts as an attempt. Default 10.
                           type: integer
@@ -452,6 +460,10 @@ spec:
                             type: integer
                             minimum: 1
                             maximum: 255
+                        when:
+                          description: A CEL condition on `failure` and `args`. If it is false, there are no more attempts.
+                          type: string
+                          maxLength: 4096
                         maxInterruptions:
                           description: How many evictions, preemptions and lost pods it survives. None counts as an attempt. Default 10.
                           type: integer
@@ -844,6 +856,10 @@ spec:
                                 type: integer
                                 minimum: 1
                                 maximum: 255
+                            when:
+                              description: A CEL condition on `failure` and `args`. If it is false, there are no more attempts.
+                              type: string
+                              maxLength: 4096
                             maxInterruptions:
                               description: How many evictions, preemptions and lost pods it survives. None counts as an attempt. Default 10.
                               type: integer
@@ -1215,6 +1231,10 @@ spec:
                                 type: integer
                                 minimum: 1
                                 maximum: 255
+                            when:
+                              description: A CEL condition on `failure` and `args`. If it is false, there are no more attempts.
+                              type: string
+                              maxLength: 4096
                             maxInterruptions:
                               description: How many evictions, preemptions and lost pods it survives. None counts as an attempt. Default 10.
                               type: integer
@@ -1652,6 +1672,10 @@ spec:
                             type: integer
                             minimum: 1
                             maximum: 255
+                        when:
+                          description: A CEL condition on `failure` and `args`. If it is false, there are no more attempts.
+                          type: string
+                          maxLength: 4096
                         maxInterruptions:
                           description: How many evictions, preemptions and lost pods it survives. None counts as an attempt. Default 10.
                           type: integer
@@ -2044,6 +2068,10 @@ spec:
                                 type: integer
                                 minimum: 1
                                 maximum: 255
+                            when:
+                              description: A CEL condition on `failure` and `args`. If it is false, there are no more attempts.
+                              type: string
+                              maxLength: 4096
                             maxInterruptions:
                               description: How many evictions, preemptions and lost pods it survives. None counts as an attempt. Default 10.
                               type: integer
@@ -2415,6 +2443,10 @@ spec:
                                 type: integer
                                 minimum: 1
                                 maximum: 255
+                            when:
+                              description: A CEL condition on `failure` and `args`. If it is false, there are no more attempts.
+                              type: string
+                              maxLength: 4096
                             maxInterruptions:
                               description: How many evictions, preemptions and lost pods it survives. None counts as an attempt. Default 10.
                               type: integer

@@ -116,6 +116,10 @@ spec:
                       type: integer
                       minimum: 1
                       maximum: 255
+                  when:
+                    description: A CEL condition on `failure` and `args`. If it is false, there are no more attempts.
+                    type: string
+                    maxLength: 4096
                   maxInterruptions:
                     description: How many evictions, preemptions and lost pods it survives. None counts as an attempt. Default 10.
                     type: integer
@@ -496,6 +500,10 @@ spec:
                           type: integer
                           minimum: 1
                           maximum: 255
+                      when:
+                        description: A CEL condition on `failure` and `args`. If it is false, there are no more attempts.
+                        type: string
+                        maxLength: 4096
                       maxInterruptions:
                         description: How many evictions, preemptions and lost pods it survives. None counts as an attempt. Default 10.
                         type: integer

@@ -144,6 +144,10 @@ spec:
                           type: integer
                           minimum: 1
                           maximum: 255
+                      when:
+                        description: A CEL condition on `failure` and `args`. If it is false, there are no more attempts.
+                        type: string
+                        maxLength: 4096
                       maxInterruptions:
                         description: How many evictions, preemptions and lost pods it survives. None counts as an attempt. Default 10.
                         type: integer
@@ -524,6 +528,10 @@ spec:
                               type: integer
                               minimum: 1
                               maximum: 255
+                          when:
+                            description: A CEL condition on `failure` and `args`. If it is false, there are no more attempts.
+                            type: string
+                            maxLength: 4096
                           maxInterruptions:
                             description: How many evictions, preemptions and lost pods it survives. None counts as an attempt. Default 10.
                             type: integer
@@ -946,6 +954,10 @@ spec:
                           type: integer
                           minimum: 1
                           maximum: 255
+                      when:
+                        description: A CEL condition on `failure` and `args`. If it is false, there are no more attempts.
+                        type: string
+                        maxLength: 4096
                       maxInterruptions:
                         description: How many evictions, preemptions and lost pods it survives. None counts as an attempt. Default 10.
                         type: integer
@@ -1069,6 +1081,10 @@ spec:
                                 type: integer
                                 minimum: 1
                                 maximum: 255
+                            when:
+                              description: A CEL condition on `failure` and `args`. If it is false, there are no more attempts.
+                              type: string
+                              maxLength: 4096
                             maxInterruptions:
                               description: How many evictions, preemptions and lost pods it survives. None counts as an attempt. Default 10.
                               type: integer
@@ -1297,6 +1313,10 @@ spec:
                                 type: integer
                                 minimum: 1
                                 maximum: 255
+                            when:
+                              description: A CEL condition on `failure` and `args`. If it is false, there are no more attempts.
+                              type: string
+                              maxLength: 4096
                             maxInterruptions:
                               description: How many evictions, preemptions and lost pods it survives. None counts as an attempt. Default 10.
                               type: integer
@@ -1689,6 +1709,10 @@ spec:
                                     type: integer
                                     minimum: 1
                                     maximum: 255
+                                when:
+                                  description: A CEL condition on `failure` and `args`. If it is false, there are no more attempts.
+                                  type: string
+                                  maxLength: 4096
                                 maxInterruptions:
                                   description: How many evictions, preemptions and lost pods it survives. None counts as an attempt. Default 10.
                                   type: integer
@@ -2060,6 +2084,10 @@ spec:
                                     type: integer
                                     minimum: 1
                                     maximum: 255
+                                when:
+                                  description: A CEL condition on `failure` and `args`. If it is false, there are no more attempts.
+                                  type: string
+                                  maxLength: 4096
                                 maxInterruptions:
                                   description: How many evictions, preemptions and lost pods it survives. None counts as an attempt. Default 10.
                                   type: integer
@@ -2497,6 +2525,10 @@ spec:
                                 type: integer
                                 minimum: 1
                                 maximum: 255
+                            when:
+                              description: A CEL condition on `failure` and `args`. If it is false, there are no more attempts.
+                              type: string
+                              maxLength: 4096
                             maxInterruptions:
                               description: How many evictions, preemptions and lost pods it survives. None counts as an attempt. Default 10.
                               type: integer
@@ -2889,6 +2921,10 @@ spec:
                                     type: integer
                                     minimum: 1
                                     maximum: 255
+                                when:
+                                  description: A CEL condition on `failure` and `args`. If it is false, there are no more attempts.
+                                  type: string
+                                  maxLength: 4096
                                 maxInterruptions:
                                   description: How many evictions, preemptions and lost pods it survives. None counts as an attempt. Default 10.
                                   type: integer
@@ -3260,6 +3296,10 @@ spec:
                                     type: integer
                                     minimum: 1
                                     maximum: 255
+                                when:
+                                  description: A CEL condition on `failure` and `args`. If it is false, there are no more attempts.
+                                  type: string
+                                  maxLength: 4096
                                 maxInterruptions:
                                   description: How many evictions, preemptions and lost pods it survives. None counts as an attempt. Default 10.
                                   type: integer

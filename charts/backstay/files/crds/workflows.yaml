@@ -108,6 +108,10 @@ spec:
                       type: integer
                       minimum: 1
                       maximum: 255
+                  when:
+                    description: A CEL condition on `failure` and `args`. If it is false, there are no more attempts.
+                    type: string
+                    maxLength: 4096
                   maxInterruptions:
                     description: How many evictions, preemptions and lost pods it survives. None counts as an attempt. Default 10.
                     type: integer
@@ -231,6 +235,10 @@ spec:
                             type: integer
                             minimum: 1
                             maximum: 255
+                        when:
+                          description: A CEL condition on `failure` and `args`. If it is false, there are no more attempts.
+                          type: string
+                          maxLength: 4096
                         maxInterruptions:
                           description: How many evictions, preemptions and lost pods it survives. None counts as an attempt. Default 10.
                           type: integer
@@ -462,6 +470,10 @@ spec:
                             type: integer
                             minimum: 1
                             maximum: 255
+                        when:
+                          description: A CEL condition on `failure` and `args`. If it is false, there are no more attempts.
+                          type: string
+                          maxLength: 4096
                         maxInterruptions:
                           description: How many evictions, preemptions and lost pods it survives. None counts as an attempt. Default 10.
                           type: integer
@@ -854,6 +866,10 @@ spec:
                                 type: integer
                                 minimum: 1
                                 maximum: 255
+                            when:
+                              description: A CEL condition on `failure` and `args`. If it is false, there are no more attempts.
+                              type: string
+                              maxLength: 4096
                             maxInterruptions:
                               description: How many evictions, preemptions and lost pods it survives. None counts as an attempt. Default 10.
                               type: integer
@@ -1225,6 +1241,10 @@ spec:
                                 type: integer
                                 minimum: 1
                                 maximum: 255
+                            when:
+                              description: A CEL condition on `failure` and `args`. If it is false, there are no more attempts.
+                              type: string
+                              maxLength: 4096
                             maxInterruptions:
                               description: How many evictions, preemptions and lost pods it survives. None counts as an attempt. Default 10.
                               type: integer
@@ -1662,6 +1682,10 @@ spec:
                             type: integer
                             minimum: 1
                             maximum: 255
+                        when:
+                          description: A CEL condition on `failure` and `args`. If it is false, there are no more attempts.
+                          type: string
+                          maxLength: 4096
                         maxInterruptions:
                           description: How many evictions, preemptions and lost pods it survives. None counts as an attempt. Default 10.
                           type: integer
@@ -2054,6 +2078,10 @@ spec:
                                 type: integer
                                 minimum: 1
                                 maximum: 255
+                            when:
+                              description: A CEL condition on `failure` and `args`. If it is false, there are no more attempts.
+                              type: string
+                              maxLength: 4096
                             maxInterruptions:
                               description: How many evictions, preemptions and lost pods it survives. None counts as an attempt. Default 10.
                               type: integer
@@ -2425,6 +2453,10 @@ spec:
                                 type: integer
                                 minimum: 1
                                 maximum: 255
+                            when:
+                              description: A CEL condition on `failure` and `args`. If it is false, there are no more attempts.
+                              type: string
+                              maxLength: 4096
                             maxInterruptions:
                               description: How many evictions, preemptions and lost pods it survives. None counts as an attempt. Default 10.
                               type: integer

@@ -1,6 +1,6 @@
 """CEL inside `${...}`, in the strings of any JSON value."""
 
-from backstay.api.expressions.object_conditions import absence, check_condition, holds, required_paths
+from backstay.api.expressions.object_conditions import absence, check_condition, holds, judge, required_paths
 from backstay.api.expressions.syntax import ExpressionError
 from backstay.api.expressions.template import (
     CompiledValue,
@@ -21,6 +21,7 @@ __all__ = [
     "compile",
     "holds",
     "is_computed",
+    "judge",
     "required_paths",
     "uncomputed",
 ]

@@ -1,4 +1,4 @@
-"""Conditions on a Kubernetes `object` or an HTTP `response`: plain CEL, with that one variable."""
+"""Conditions in plain CEL: on an `object`, a `response`, an attempt's `failure` or a Schedule's `tick`."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -9,17 +9,39 @@ from backstay.api.expressions.syntax import ExpressionError, Reference, Token, t
 from backstay.api.problems import Path
 
 _ABSENT = re.compile(r"Key not found|no_such_field|no such key|Index error", re.IGNORECASE)
-_EXAMPLES = {"object": "object.status.phase == 'Bound'", "response": "response.body.ok"}
+_EXAMPLES = {
+    "object": "object.status.phase == 'Bound'",
+    "response": "response.body.ok",
+    "failure": "failure.exitCode == 75",
+    "tick": "tick.date != '2030-12-25'",
+}
+_FIELDS = {
+    "response": ("status", "headers", "body"),
+    "failure": ("reason", "message", "exitCode", "attempt", "seconds"),
+    "tick": ("at", "date", "previous"),
+}
+_NOT_BOOLEAN = "it must give true or false: compare the value with something"
 
 
-def check_condition(source: str, variable: str = "object") -> None:
-    """Raises ExpressionError."""
+def check_condition(source: str, variable: str = "object", *others: str) -> str:
+    """Returns the source. Raises ExpressionError."""
     if "${" in source:
         raise ExpressionError(f"write the condition with no ${{...}}, as in {_EXAMPLES[variable]}")
-    program.compile_cel(source, (variable,))
+    program.compile_cel(source, (variable, *others))
     for path in required_paths(source, variable):
-        if variable == "response" and len(path) > 1:
-            paths.follow({variable: dict.fromkeys(("status", "headers", "body"))}, path[:2])
+        if variable in _FIELDS and len(path) > 1:
+            paths.follow({variable: dict.fromkeys(_FIELDS[variable])}, path[:2])
+    return source
+
+
+def judge(source: str, scope: Object) -> bool:
+    """For the operator: its cost is bounded, and an absent field is an error. Raises ExpressionError."""
+    tokens = _tokens(source)
+    data = program.affordable(tokens, scope, [each for name in scope for each in _mentions(tokens, name)])
+    value, failed = program.run(program.compile_cel(source, tuple(scope)), data)
+    if failed or not isinstance(value, bool):
+        raise ExpressionError(program.reword(value) if failed else _NOT_BOOLEAN)
+    return value
 
 
 def holds(source: str, body: Object, variable: str = "object") -> bool:
@@ -29,7 +51,7 @@ def holds(source: str, body: Object, variable: str = "object") -> bool:
     if failed and not _ABSENT.search(value):
         raise ExpressionError(program.reword(value))
     if not (failed or isinstance(value, bool)):
-        raise ExpressionError("it must give true or false: compare the value with something")
+        raise ExpressionError(_NOT_BOOLEAN)
     return value is True
 
 

@@ -65,13 +65,19 @@ def compile_cel(source: str, variables: tuple[str, ...] = tuple(ROOTS)) -> Any:
         raise ExpressionError(reword(str(error))) from None
 
 
-def evaluate(source: str, references: Sequence[Reference], scope: Mapping[str, Any], null_below: Path) -> Any:
-    compiled, tokens = build(source)
+def affordable(tokens: list[Token], scope: Mapping[str, Any], references: Sequence[Reference]) -> Any:
+    """What the expression reads of the scope. Raises ExpressionError if it may cost too much on that."""
     try:
         data = select(scope, references, ())
         cost.check(tokens, data)
     except RecursionError:
         raise ExpressionError("a value that it reads is nested too deeply") from None
+    return data
+
+
+def evaluate(source: str, references: Sequence[Reference], scope: Mapping[str, Any], null_below: Path) -> Any:
+    compiled, tokens = build(source)
+    data = affordable(tokens, scope, references)
     value, failed = run(compiled, data)
     # The rewritten source nests deeper than CEL may allow, so it is used only where it is needed.
     if failed and _NOT_A_CONTAINER.search(value):

@@ -18,7 +18,7 @@ from pydantic import (
 )
 from pydantic_core import CoreSchema
 
-from backstay.api import limits, names, selector
+from backstay.api import expressions, limits, names, selector
 from backstay.api.base import Duration, Model, Object, ObjectName, PositiveDuration, Stored, Time
 from backstay.api.resources import computed
 from backstay.api.resources.artifacts import Artifacts
@@ -74,6 +74,10 @@ Labels = Annotated[
 Priority = Annotated[int, Field(ge=0, le=9)]
 
 
+def _check_retry_condition(source: str) -> str:
+    return expressions.check_condition(source, "failure", "args")
+
+
 class Retry(Model):
     """When a failed attempt is tried again."""
 
@@ -89,6 +93,10 @@ class Retry(Model):
     """The share by which a wait may be longer or shorter, to spread retries out. Default 0.1."""
     discard_on: list[Annotated[int, Field(ge=1, le=255)]] | None = Field(None, max_length=255)
     """Exit codes that end the Job with no more attempts."""
+    when: (
+        Annotated[str, Field(max_length=limits.EXPRESSION), AfterValidator(_check_retry_condition)] | None
+    ) = None
+    """A CEL condition on `failure` and `args`. If it is false, there are no more attempts."""
     max_interruptions: int | None = Field(None, ge=0, le=limits.ATTEMPTS)
     """How many evictions, preemptions and lost pods it survives. None counts as an attempt. Default 10."""
 

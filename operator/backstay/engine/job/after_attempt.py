@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import timedelta
 
-from backstay.api import limits
+from backstay.api import expressions, limits
 from backstay.api.problems import Invalid
 from backstay.api.resources.job import Failure, JobPhase, Wait
 from backstay.api.resources.status import Reason
@@ -126,11 +126,33 @@ def _retry(decision: Decision, ending: AttemptResult) -> None:
     if ending.kind == "discard" or status.attempts >= (status.max_attempts or policy.max_attempts):
         fail(decision, ending)
         return
+    if objection := _objection_to_retry(decision, ending):
+        fail(decision, replace(ending, message=f"{ending.message}; {objection}"))
+        return
     _remember(decision, ending)
     failures = status.attempts - (status.attempts_before or 0)
     wait = policy.backoff(failures, decision.job.metadata.uid) if ending.after is None else ending.after
     status.due_at = decision.facts.now + wait
     decision.rest(JobPhase.RETRYABLE, ending.reason, ending.message)
+
+
+def _objection_to_retry(decision: Decision, ending: AttemptResult) -> str | None:
+    """A condition that fails allows no retry, since it may be there to keep work from being repeated."""
+    retry, status, now = decision.task.retry, decision.status, decision.facts.now
+    if not (retry and retry.when):
+        return None
+    failure = {
+        "reason": ending.reason or Reason.ERROR,
+        "message": ending.message,
+        "exitCode": ending.exit_code,
+        "attempt": status.attempts,
+        "seconds": int((now - (status.attempted_at or now)).total_seconds()),
+    }
+    try:
+        holds = expressions.judge(retry.when, {"failure": failure, "args": decision.data().get("args", {})})
+    except expressions.ExpressionError as error:
+        return "retry.when failed" + ("" if decision.hides_errors else f": {error}")
+    return None if holds else "retry.when is false"
 
 
 def _remember(decision: Decision, ending: AttemptResult) -> None:

@@ -131,11 +131,11 @@ def undo_or_rescue(task: T, step: WorkerSpec, own_worker: WorkerSpec | None, *de
 
 
 def as_undo(run_defaults: dict[str, Any]) -> dict[str, Any]:
-    """The defaults as an undo takes them: with their backoff, but not `maxAttempts` or `discardOn`."""
+    """The defaults as an undo takes them: with their backoff, but not `maxAttempts`, `discardOn` or `when`."""
     retry = run_defaults.get("retry") or Retry()
     return {
         **run_defaults,
-        "retry": retry.model_copy(update={"max_attempts": UNDO_ATTEMPTS, "discard_on": None}),
+        "retry": retry.model_copy(update={"max_attempts": UNDO_ATTEMPTS, "discard_on": None, "when": None}),
     }
 
 
@@ -173,7 +173,7 @@ def suits_automatic_batches(task: WorkerSpec) -> bool:
     return (
         is_pooled(task)
         and not (task.pool and task.pool.max_attempts_per_process)
-        and not (task.retry and task.retry.max_interruptions == 0)
+        and not (task.retry and (task.retry.max_interruptions == 0 or task.retry.when))
     )
 
 

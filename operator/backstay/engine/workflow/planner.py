@@ -195,6 +195,8 @@ class _Planner:
         server = inheritance.pod_settings(node.step)
         for name in (name for name in inheritance.fields(node.step, _NOT_FOR_BATCHES) if name not in server):
             self._mistakes.add(at, f"a batch runs only a handler: remove batchSize, or {to_camel(name)}")
+        if any(task and task.retry and task.retry.when for task in (node.step, node.undo)):
+            self._mistakes.add(at, "retry.when judges one item's attempt: remove batchSize, or retry.when")
         if node.undo and (not node.undo.handler or node.undo.external):
             self._mistakes.add(
                 at, "a batch is undone only by a handler: remove batchSize, or give compensate one"
