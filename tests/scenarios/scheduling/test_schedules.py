@@ -74,3 +74,26 @@ def test_a_bad_schedule_says_so_and_runs_once_mended(stage, backstay):
     stage.patch("Schedule", "hourly", {"spec": {"cron": "@hourly"}})
     backstay.advance("1h")
     assert stage.order == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("when", "hours"),
+    [
+        ("tick.previous == null || timestamp(tick.at) - timestamp(tick.previous) > duration('2h')", [1, 4]),
+        ("tick.date == '2029-12-31'", [1, 2]),
+    ],
+)
+def test_when_drops_ticks(stage, backstay, when, hours):
+    stage.apply("Schedule", "some", cron="@hourly", timeZone="America/Sao_Paulo", when=when, job=JOB)
+    backstay.advance("5h")
+    assert [each.at.hour for each in stage.calls] == hours
+    status = stage.object("Schedule", "some")["status"]
+    assert (status["reason"], status["message"].endswith("when is false")) == ("Skipped", True)
+
+
+def test_a_tick_whose_when_fails_says_so_and_replaces_nothing(stage, backstay):
+    when = "tick.previous == null || tick.at > 1"
+    stage.apply("Schedule", "odd", cron="@hourly", overlap="Replace", when=when, job={"external": True})
+    backstay.advance("2h")
+    assert [job["status"]["phase"] for job in stage.objects("Job")] == ["Awaiting"]
+    assert "when failed" in stage.object("Schedule", "odd")["status"]["message"]

@@ -90,6 +90,10 @@ spec:
                 - Queue
                 - Allow
                 - Replace
+              when:
+                description: A CEL condition on `tick`. If it is false, the tick is dropped. A trigger runs regardless.
+                type: string
+                maxLength: 4096
               suspend:
                 description: While true, ticks are dropped. Runs that have started go on, and so do triggers.
                 type: boolean

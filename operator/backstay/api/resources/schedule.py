@@ -43,6 +43,10 @@ def _check_zone(zone: str) -> str:
     return zone
 
 
+def _check_when(source: str) -> str:
+    return expressions.check_condition(source, "tick")
+
+
 class ScheduleSpec(Model):
     """When to run, and what."""
 
@@ -56,6 +60,8 @@ class ScheduleSpec(Model):
     overlap: Literal["Skip", "Queue", "Allow", "Replace"] | None = None
     """What a tick does while an earlier run is unfinished: nothing (Skip, the default), wait its turn
     (Queue), run beside it (Allow), or cancel it and run once it is undone (Replace)."""
+    when: Annotated[str, Field(max_length=limits.EXPRESSION), AfterValidator(_check_when)] | None = None
+    """A CEL condition on `tick`. If it is false, the tick is dropped. A trigger runs regardless."""
     suspend: bool | None = None
     """While true, ticks are dropped. Runs that have started go on, and so do triggers."""
     job: JobSpec | None = None

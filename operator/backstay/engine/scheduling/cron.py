@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
 
-from backstay.api import limits
+from backstay.api import expressions, limits
 from backstay.api.base import Object, format_time
 from backstay.api.resources.schedule import Schedule, ScheduleSpec, ScheduleStatus
 from backstay.api.resources.status import Condition
@@ -61,6 +62,9 @@ def _own_tick(
         status.reason = status.message = None
     if status.next_tick_at is None:
         status.reason, status.message = "NeverTicks", "no date matches cron, so it runs only when triggered"
+    if due and (why := _objection(spec, status, due)):
+        status.reason, status.message = "Skipped", f"skipped the tick of {format_time(due)}: {why}"
+        due = None
     waiting = _not_yet_run(schedule, [*(status.queued or ()), *([due] if due else ())], runs, status)
     if spec.overlap != "Queue":
         waiting = waiting[-1:]
@@ -72,6 +76,23 @@ def _own_tick(
     _hold(spec, waiting, status, behind_trigger=not own)
     replaced = own if waiting and spec.overlap == "Replace" else ()
     return [run for run in replaced if not run.get("spec", {}).get("cancel")], create
+
+
+def _objection(spec: ScheduleSpec, status: ScheduleStatus, due: datetime) -> str | None:
+    """Why `when` drops the tick. It reads no clock, so a pass that is repeated gets the same answer."""
+    if spec.when is None:
+        return None
+    accepted = [*(status.queued or ()), *(each.last for each in status.ran or ())]
+    previous = max((each for each in accepted if each < due), default=None)
+    tick = {
+        "at": format_time(due),
+        "date": due.astimezone(ZoneInfo(spec.time_zone or "UTC")).date().isoformat(),
+        "previous": previous and format_time(previous),
+    }
+    try:
+        return None if expressions.judge(spec.when, {"tick": tick}) else "when is false"
+    except expressions.ExpressionError as error:
+        return f"when failed: {error}"
 
 
 def _record(schedule: Schedule, status: ScheduleStatus, tick: datetime) -> None:
