@@ -244,7 +244,7 @@ def test_any_expression_gives_json_or_a_clear_error(words):
 def test_base64_and_json_inside_text_are_read():
     args = {"push": "eyJpZHMiOiBbMywgbnVsbCwgMS41XX0=", "name": "æ"}
     written = ["${fromJson(string(base64.decode(args.push))).ids}", "${base64.encode(bytes(args.name))}"]
-    assert expressions.compile(written).render({"args": args}) == [[3, None, 1.5], "w6Y="]
+    assert compile(written).render({"args": args}) == [[3, None, 1.5], "w6Y="]
 
 
 @pytest.mark.parametrize(
@@ -259,5 +259,5 @@ def test_base64_and_json_inside_text_are_read():
     ids=range(5),
 )
 def test_text_that_cannot_be_decoded_is_an_error(source, text, said):
-    with pytest.raises(expressions.ExpressionError, match=said):
-        expressions.compile(f"${{{source}}}").render({"args": {"text": text}})
+    with pytest.raises(ExpressionError, match=said):
+        compile(f"${{{source}}}").render({"args": {"text": text}})
