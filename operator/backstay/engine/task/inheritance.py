@@ -131,7 +131,7 @@ def undo_or_rescue(task: T, step: WorkerSpec, own_worker: WorkerSpec | None, *de
 
 
 def as_undo(run_defaults: dict[str, Any]) -> dict[str, Any]:
-    """The defaults as an undo takes them: with their backoff, but not `maxAttempts`, `discardOn` or `when`."""
+    """The defaults as an undo takes them: their backoff, but not `maxAttempts`, `discardOn` or `when`."""
     retry = run_defaults.get("retry") or Retry()
     return {
         **run_defaults,
