@@ -50,6 +50,12 @@ def workflow(*steps, **spec):
     return root
 
 
+def with_child(parent, name, mode, spec=(), **fields):
+    """Have the parent's handler register a child."""
+    task = {"name": name, "handler": "do", **dict(spec)}
+    parent.members.append(Unit(name, parent=parent, mode=mode, spec=task, **fields))
+
+
 def aim(rig, start, *faults):
     """Have the next requests whose description begins with `start` meet these faults, one each."""
     rig.faults.aimed.append((start, left := list(faults)))

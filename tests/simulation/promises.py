@@ -123,13 +123,22 @@ def undo_is_owed(record: Record, new: Execution):
         yield f"undo: {new} was told that its step's output is {told}"
 
 
+def _is_retried_item(record, unit, new):
+    """Whether `new` is part of the children or sub-flow of an item of `unit`, which undo themselves."""
+    is_under_item = unit.items is not None and unit is not new.unit and unit.parent is unit.root
+    return is_under_item and (unit, new.round) not in record.undos_asked
+
+
 def undo_in_order(record: Record, new: Execution):
     if new.role != "undo":
         return
     first = [each for each in _near(record, new.unit, new.item, new) if each.unit is not new.unit]
     for unit in new.unit.lineage:
         for dependant in unit.dependants:
-            first += _near(record, dependant, _scope(unit, new), new)
+            later = _near(record, dependant, _scope(unit, new), new)
+            # Steps that completed before the retry went on without that item.
+            since = new.round if _is_retried_item(record, unit, new) else 0
+            first += [each for each in later if each.round >= since or each.outcome is None]
     for other in first:
         if other.outcome is None:
             yield f"undo order: {new} started while {other} was running"

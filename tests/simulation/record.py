@@ -114,6 +114,8 @@ class Record:
         """By unit and item: the executions whose output it may have taken from the step cache."""
         self.undone_by_hand = {}
         """By unit: how many executions there had been when a user stood in for its undo."""
+        self.undos_asked = set()
+        """Each step whose run has had a Job at work on its undo, with the round."""
         self._by_unit = defaultdict(list)
 
     def add(self, execution):
@@ -147,7 +149,9 @@ class Record:
         return [each for each in self.executions if each.role in roles and each.effect == key]
 
     def in_doubt(self, key):
-        return any(attempt.doubtful and attempt.carries(key) for attempt in self.attempts.values())
+        """Whether the work, or its rescue, may have started for all that the operator knows."""
+        doubtful = [attempt for attempt in self.attempts.values() if attempt.doubtful]
+        return any(attempt.carries(each) for attempt in doubtful for each in (key, f"{key}-rescue"))
 
     def is_spared(self, execution):
         """Whether `includeFailed: false` applies to the work that it was part of."""

@@ -46,7 +46,9 @@ def _text_of(config_map):
 def _store_items(executions):
     for each in executions:
         if each.outcome == "complete":
-            each.handed_on = bool(each.children())
+            each.handed_on = bool(each.children()) and each.attempt.job["spec"]["link"].get(
+                "automatic", False
+            )
             each.stored |= not each.handed_on
 
 
@@ -150,6 +152,8 @@ class Referee:
         root = self._record.unit_of(body).root
         if self._record.commands[root].intersection(REOPENING) and _resumed(earlier, status, self._texts):
             self._record.rounds[root] += 1
+        if body["spec"].get("link", {}).get("role") == "undo" and "finishedAt" not in status and not deleted:
+            self._record.undos_asked.add((self._record.unit_of(body), self._record.rounds[root]))
         has_ended = "link" not in body["spec"] and "finishedAt" in status and "finishedAt" not in earlier
         if has_ended and not (self.has_loss and status["phase"] != "Completed"):
             self.object(promises.ending_is_true(self._record, root, status))
@@ -204,7 +208,9 @@ class Referee:
             batched = job["spec"].get("link", {}).get("batched")
             kept = status.get("output") != earlier.get("output") if batched else status.get("returned")
             if batched:
-                _store_items(attempt.executions if kept else ())
+                # The operator wrote this report itself, for a lone item whose pod ran out of memory.
+                is_made_up = status.get("isolation") == {"items": 1, "suspects": 0}
+                _store_items(attempt.executions if kept and not is_made_up else ())
             for each in () if batched else attempt.executions:
                 each.stored = bool(kept) and each.outcome == "complete"
             # An answer from outside stands in for the program's own.

@@ -145,7 +145,10 @@ def _store(
     # What is handed on holds an item's error and children as they came.
     secret |= bool(decision.link.automatic) and decision.hides_errors
     follows_interim = status.attempt is not None and status.attempt.settled is not None
-    identity = (status.launches, *["interim"] * interim, *["rest"] * follows_interim)
+    # An earlier leader may have saved another ending of this attempt, such as the report of a runner that has
+    # since been killed. The first value under a name stands, so the name depends on how the items ended.
+    endings = [(index, each.state, each.reason, each.attempts) for index, each in (failed | retries).items()]
+    identity = (status.launches, interim, follows_interim, len(finished), tried, values.dumps(endings))
     failed_before = last.failed_so_far() if last else 0
     if last and not last.finished():
         decision.obsolete, status.output = status.output, last.earlier

@@ -24,6 +24,8 @@ def follow(decision: Decision, wait: Wait) -> None:
         status.output = outcome.get("output")
         decision.finish(JobPhase.COMPLETED, Reason.RESCUED, f"it was rescued after: {error.message}")
     else:
+        # The step's undo also answers for what its rescue may have done.
+        status.ran = status.ran or outcome.get("ran")
         status.may_have_effects = status.may_have_effects or outcome.get("uncertain")
         also = f"; its rescue is {outcome['phase']}: {outcome.get('message', '')}" if outcome else ""
         decision.finish(JobPhase.DISCARDED, error.reason, error.message + also)
