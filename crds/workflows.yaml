@@ -792,6 +792,19 @@ spec:
                             type: string
                             pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                             maxLength: 63
+                    when:
+                      description: An expression such as `${args.notify}`. If it is false, the step is skipped.
+                      type: string
+                      minLength: 1
+                      maxLength: 4096
+                    allowFailure:
+                      description: If it fails, the run goes on and its output is null.
+                      type: boolean
+                    workflow:
+                      description: A WorkflowTemplate to run in place of a program. Its result is the step's output.
+                      type: string
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      maxLength: 63
                     name:
                       description: Its name, unique in the Workflow.
                       type: string
@@ -805,61 +818,44 @@ spec:
                         type: string
                         pattern: ^[A-Za-z0-9]([-A-Za-z0-9_]*[A-Za-z0-9])?$
                         maxLength: 63
-                    when:
-                      description: An expression such as `${args.notify}`. If it is false, the step is skipped.
-                      type: string
-                      minLength: 1
-                      maxLength: 4096
-                    allowFailure:
-                      description: If it fails, the run goes on and its output is null.
-                      type: boolean
                     rescue:
                       description: Runs when the attempts are spent. If it completes, its output stands for the step's.
                       type: object
                       properties:
                         queue:
-                          description: The queue that admits it. No Queue object is needed. Default `default`.
                           type: string
                           pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$|\$\{
                           maxLength: 4096
                         priority:
-                          description: 0 to 9, with 0 first. Default 0.
                           pattern: \$\{
                           minimum: 0
                           maximum: 9
                           maxLength: 4096
                           x-kubernetes-int-or-string: true
                         retry:
-                          description: When a failed attempt is tried again.
                           type: object
                           properties:
                             maxAttempts:
-                              description: How many runs in all. Default 3, and 10 for an undo.
                               type: integer
                               minimum: 1
                               maximum: 10000
                             backoff:
-                              description: The wait after the first failure. Default 2s.
                               type: string
                               pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
                               maxLength: 64
                             factor:
-                              description: What each wait is multiplied by for the next. Default 2.
                               type: number
                               minimum: 1
                               maximum: 100
                             maxBackoff:
-                              description: The longest wait. Default 1h.
                               type: string
                               pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
                               maxLength: 64
                             jitter:
-                              description: The share by which a wait may be longer or shorter, to spread retries out. Default 0.1.
                               type: number
                               minimum: 0
                               maximum: 1
                             discardOn:
-                              description: Exit codes that end the Job with no more attempts.
                               type: array
                               maxItems: 255
                               items:
@@ -867,41 +863,33 @@ spec:
                                 minimum: 1
                                 maximum: 255
                             when:
-                              description: A CEL condition on `failure` and `args`. If it is false, there are no more attempts.
                               type: string
                               maxLength: 4096
                             maxInterruptions:
-                              description: How many evictions, preemptions and lost pods it survives. None counts as an attempt. Default 10.
                               type: integer
                               minimum: 0
                               maximum: 10000
                         output:
-                          description: How the output is read and kept.
                           type: object
                           properties:
                             format:
-                              description: How to read what a command wrote to $BACKSTAY_OUTPUT. Default json.
                               type: string
                               enum:
                               - json
                               - text
                             store:
-                              description: Where it is kept. Default ConfigMap, and Secret for a step that can read a Secret output.
                               type: string
                               enum:
                               - ConfigMap
                               - Secret
                               - None
                             large:
-                              description: Lets a command write an output of full size in place of about 4 KiB, by adding a helper container.
                               type: boolean
                         image:
-                          description: The container image. A local run ignores it.
                           type: string
                           minLength: 1
                           maxLength: 512
                         command:
-                          description: A program and its arguments. `$(ARG_NAME)` expands to an arg; `${...}` is left alone.
                           type: array
                           minItems: 1
                           maxItems: 256
@@ -909,149 +897,120 @@ spec:
                             type: string
                             maxLength: 122880
                         app:
-                          description: The Python module that defines the handlers.
                           type: string
                           pattern: ^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$
                           maxLength: 253
                         handler:
-                          description: The name of a handler in `app`, or in the server of a pool that has a `port`.
                           type: string
                           minLength: 1
                           maxLength: 253
                         pool:
-                          description: Run handlers in warm pods. Without it, each attempt has a pod of its own.
                           type: object
                           properties:
                             min:
-                              description: Pods to keep when idle. Default 0.
                               type: integer
                               minimum: 0
                               maximum: 1000
                             max:
-                              description: The most pods. Default 4, or `min` if that is more.
                               type: integer
                               minimum: 1
                               maximum: 1000
                             concurrency:
-                              description: Attempts at once in one pod. Python handlers each have their own process. Default 4.
                               type: integer
                               minimum: 1
                               maximum: 256
                             idle:
-                              description: How long a pod may be idle before it goes. Default 5m.
                               type: string
                               pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
                               maxLength: 64
                             maxAttemptsPerProcess:
-                              description: Replace a process after this many attempts or batch items, to bound a leak. No limit by default.
                               type: integer
                               minimum: 1
                               maximum: 1000000000
                             port:
-                              description: '`command` starts an HTTP server on this port of 127.0.0.1, and each attempt is posted to it.'
                               type: integer
                               minimum: 1
                               maximum: 65535
                         env:
-                          description: Environment variables, as in a container. Merged with the worker's by name.
                           type: array
                           maxItems: 256
                           items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                         envFrom:
-                          description: ConfigMaps and Secrets to take variables from, as in a container.
                           type: array
                           maxItems: 64
                           items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                         resources:
-                          description: Requests and limits, as in a container.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         serviceAccountName:
-                          description: The pod's service account. Without one, no API token is mounted.
                           type: string
                           minLength: 1
                           maxLength: 253
                         podTemplate:
-                          description: A pod template (`metadata`, `spec`), merged last. The task's container is `main`.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         args:
-                          description: A JSON object for the program. In a step, its undo and its rescue, values may hold `${...}`.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         argsJson:
-                          description: Args as JSON text, which arrives exactly and is never evaluated. `args` is laid over it.
                           type: string
                           maxLength: 1300000
                         labels:
-                          description: Labels for the Job and its pod.
                           type: object
                           maxProperties: 64
                           additionalProperties:
                             type: string
                             maxLength: 4096
                         timeout:
-                          description: How long an attempt may run. No limit by default.
                           type: string
                           pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$|\$\{
                           maxLength: 4096
                         startTimeout:
-                          description: How long an attempt's pod may take to start. Default 10m.
                           type: string
                           pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
                           maxLength: 64
                         awaitTimeout:
-                          description: How long it may be Awaiting. No limit by default.
                           type: string
                           pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$|\$\{
                           maxLength: 4096
                         runAt:
-                          description: The earliest start.
                           type: string
                           pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T|\$\{
                           maxLength: 4096
                         delay:
-                          description: The earliest start, counted from the Job's creation.
                           type: string
                           pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$|\$\{
                           maxLength: 4096
                         external:
-                          description: After it returns, await completion from outside. With no program it is an approval gate.
                           type: boolean
                         remind:
-                          description: 'For an external task: a handler to run at intervals until the wait ends.'
                           type: object
                           required:
                           - every
                           - handler
                           properties:
                             every:
-                              description: How long before the first reminder, and between the end of one and the next.
                               type: string
                               pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
                               maxLength: 64
                             handler:
-                              description: A handler of the task's own worker. It gets the task's args, and `job.forward`.
                               type: string
                               minLength: 1
                               maxLength: 253
                         worker:
-                          description: A name in the Workflow's `workers`, or else a Worker. It supplies defaults for every field.
                           type: string
                           pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                           maxLength: 63
                         http:
-                          description: An HTTP request to make, in place of a command or a handler.
                           type: object
                           required:
                           - url
                           properties:
                             method:
-                              description: Default POST with a body, and otherwise GET.
                               type: string
                               enum:
                               - GET
@@ -1062,18 +1021,14 @@ spec:
                               - DELETE
                               - OPTIONS
                             url:
-                              description: In a step it may hold `${...}`. A value is percent-encoded unless it begins the URL.
                               type: string
                               maxLength: 8192
                             headers:
-                              description: 'Each value is text, or `{secretKeyRef: {name, key}, prefix}` to read it from a Secret.'
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             body:
-                              description: Text is sent as it is, and any other value as JSON or a form. In a step it may hold `${...}`.
                               x-kubernetes-preserve-unknown-fields: true
                             ok:
-                              description: Statuses that count as success, besides 2xx.
                               type: array
                               maxItems: 100
                               items:
@@ -1081,77 +1036,61 @@ spec:
                                 minimum: 100
                                 maximum: 599
                             okWhen:
-                              description: A CEL condition on `response`, such as `response.body.ok`. A success that fails it is discarded.
                               type: string
                               minLength: 1
                               maxLength: 4096
                         resource:
-                          description: A Kubernetes object to apply, read, patch or delete, in place of a command or a handler.
                           type: object
                           properties:
                             manifest:
-                              description: The object to apply. In a step it may hold `${...}`. Its namespace is by default the run's.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             deleteWithRun:
-                              description: If this creates the object, delete it when the run, or a Job that stands alone, is deleted.
                               type: boolean
                             target:
-                              description: 'In place of `manifest`: what to read, patch or delete.'
                               type: object
                               required:
                               - apiVersion
                               - kind
                               properties:
                                 apiVersion:
-                                  description: Such as `v1` or `apps/v1`.
                                   type: string
                                   minLength: 1
                                   maxLength: 4096
                                 kind:
-                                  description: Such as `Deployment`.
                                   type: string
                                   minLength: 1
                                   maxLength: 4096
                                 namespace:
-                                  description: By default the run's.
                                   type: string
                                   minLength: 1
                                   maxLength: 4096
                                 name:
-                                  description: The object's name.
                                   type: string
                                   minLength: 1
                                   maxLength: 4096
                                 labels:
-                                  description: 'In place of `name`: every object that has all of these labels.'
                                   type: object
                                   maxProperties: 64
                                   additionalProperties:
                                     type: string
                                     maxLength: 4096
                             patch:
-                              description: 'For `target`: a mapping is a merge patch, and a list a JSON patch. In a step it may hold `${...}`.'
                               x-kubernetes-preserve-unknown-fields: true
                             waitFor:
-                              description: A CEL condition on `object` to wait for, such as `object.status.succeeded > 0`.
                               type: string
                               minLength: 1
                               maxLength: 4096
                             failWhen:
-                              description: A CEL condition on `object` that ends the wait, and fails the task for good.
                               type: string
                               minLength: 1
                               maxLength: 4096
                             delete:
-                              description: 'Delete `target`. Alone in `compensate`: delete the step''s object, if the step created it.'
                               type: boolean
                         artifacts:
-                          description: Files and folders that it reads and writes. They need an object store.
                           type: object
                           properties:
                             put:
-                              description: What the program writes. Each is stored before the task is Completed.
                               type: array
                               maxItems: 32
                               items:
@@ -1159,14 +1098,12 @@ spec:
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
                             get:
-                              description: 'What it reads, by name: `STEP/NAME`, `caller/NAME`, `store://PATH` or an https URL, or `${...}`.'
                               type: object
                               maxProperties: 32
                               additionalProperties:
                                 type: string
                                 maxLength: 4096
                             optional:
-                              description: Those of `get` that are left out if their source has nothing.
                               type: array
                               maxItems: 32
                               items:
@@ -1174,14 +1111,12 @@ spec:
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
                             text:
-                              description: Files that it reads, by name, with their contents. They are never evaluated.
                               type: object
                               maxProperties: 32
                               additionalProperties:
                                 type: string
                                 maxLength: 65536
                             keep:
-                              description: Those of `put` that stay in the store when the run is deleted.
                               type: array
                               maxItems: 32
                               items:
@@ -1193,48 +1128,39 @@ spec:
                       type: object
                       properties:
                         queue:
-                          description: The queue that admits it. No Queue object is needed. Default `default`.
                           type: string
                           pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$|\$\{
                           maxLength: 4096
                         priority:
-                          description: 0 to 9, with 0 first. Default 0.
                           pattern: \$\{
                           minimum: 0
                           maximum: 9
                           maxLength: 4096
                           x-kubernetes-int-or-string: true
                         retry:
-                          description: When a failed attempt is tried again.
                           type: object
                           properties:
                             maxAttempts:
-                              description: How many runs in all. Default 3, and 10 for an undo.
                               type: integer
                               minimum: 1
                               maximum: 10000
                             backoff:
-                              description: The wait after the first failure. Default 2s.
                               type: string
                               pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
                               maxLength: 64
                             factor:
-                              description: What each wait is multiplied by for the next. Default 2.
                               type: number
                               minimum: 1
                               maximum: 100
                             maxBackoff:
-                              description: The longest wait. Default 1h.
                               type: string
                               pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
                               maxLength: 64
                             jitter:
-                              description: The share by which a wait may be longer or shorter, to spread retries out. Default 0.1.
                               type: number
                               minimum: 0
                               maximum: 1
                             discardOn:
-                              description: Exit codes that end the Job with no more attempts.
                               type: array
                               maxItems: 255
                               items:
@@ -1242,41 +1168,33 @@ spec:
                                 minimum: 1
                                 maximum: 255
                             when:
-                              description: A CEL condition on `failure` and `args`. If it is false, there are no more attempts.
                               type: string
                               maxLength: 4096
                             maxInterruptions:
-                              description: How many evictions, preemptions and lost pods it survives. None counts as an attempt. Default 10.
                               type: integer
                               minimum: 0
                               maximum: 10000
                         output:
-                          description: How the output is read and kept.
                           type: object
                           properties:
                             format:
-                              description: How to read what a command wrote to $BACKSTAY_OUTPUT. Default json.
                               type: string
                               enum:
                               - json
                               - text
                             store:
-                              description: Where it is kept. Default ConfigMap, and Secret for a step that can read a Secret output.
                               type: string
                               enum:
                               - ConfigMap
                               - Secret
                               - None
                             large:
-                              description: Lets a command write an output of full size in place of about 4 KiB, by adding a helper container.
                               type: boolean
                         image:
-                          description: The container image. A local run ignores it.
                           type: string
                           minLength: 1
                           maxLength: 512
                         command:
-                          description: A program and its arguments. `$(ARG_NAME)` expands to an arg; `${...}` is left alone.
                           type: array
                           minItems: 1
                           maxItems: 256
@@ -1284,149 +1202,120 @@ spec:
                             type: string
                             maxLength: 122880
                         app:
-                          description: The Python module that defines the handlers.
                           type: string
                           pattern: ^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$
                           maxLength: 253
                         handler:
-                          description: The name of a handler in `app`, or in the server of a pool that has a `port`.
                           type: string
                           minLength: 1
                           maxLength: 253
                         pool:
-                          description: Run handlers in warm pods. Without it, each attempt has a pod of its own.
                           type: object
                           properties:
                             min:
-                              description: Pods to keep when idle. Default 0.
                               type: integer
                               minimum: 0
                               maximum: 1000
                             max:
-                              description: The most pods. Default 4, or `min` if that is more.
                               type: integer
                               minimum: 1
                               maximum: 1000
                             concurrency:
-                              description: Attempts at once in one pod. Python handlers each have their own process. Default 4.
                               type: integer
                               minimum: 1
                               maximum: 256
                             idle:
-                              description: How long a pod may be idle before it goes. Default 5m.
                               type: string
                               pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
                               maxLength: 64
                             maxAttemptsPerProcess:
-                              description: Replace a process after this many attempts or batch items, to bound a leak. No limit by default.
                               type: integer
                               minimum: 1
                               maximum: 1000000000
                             port:
-                              description: '`command` starts an HTTP server on this port of 127.0.0.1, and each attempt is posted to it.'
                               type: integer
                               minimum: 1
                               maximum: 65535
                         env:
-                          description: Environment variables, as in a container. Merged with the worker's by name.
                           type: array
                           maxItems: 256
                           items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                         envFrom:
-                          description: ConfigMaps and Secrets to take variables from, as in a container.
                           type: array
                           maxItems: 64
                           items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                         resources:
-                          description: Requests and limits, as in a container.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         serviceAccountName:
-                          description: The pod's service account. Without one, no API token is mounted.
                           type: string
                           minLength: 1
                           maxLength: 253
                         podTemplate:
-                          description: A pod template (`metadata`, `spec`), merged last. The task's container is `main`.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         args:
-                          description: A JSON object for the program. In a step, its undo and its rescue, values may hold `${...}`.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         argsJson:
-                          description: Args as JSON text, which arrives exactly and is never evaluated. `args` is laid over it.
                           type: string
                           maxLength: 1300000
                         labels:
-                          description: Labels for the Job and its pod.
                           type: object
                           maxProperties: 64
                           additionalProperties:
                             type: string
                             maxLength: 4096
                         timeout:
-                          description: How long an attempt may run. No limit by default.
                           type: string
                           pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$|\$\{
                           maxLength: 4096
                         startTimeout:
-                          description: How long an attempt's pod may take to start. Default 10m.
                           type: string
                           pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
                           maxLength: 64
                         awaitTimeout:
-                          description: How long it may be Awaiting. No limit by default.
                           type: string
                           pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$|\$\{
                           maxLength: 4096
                         runAt:
-                          description: The earliest start.
                           type: string
                           pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T|\$\{
                           maxLength: 4096
                         delay:
-                          description: The earliest start, counted from the Job's creation.
                           type: string
                           pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$|\$\{
                           maxLength: 4096
                         external:
-                          description: After it returns, await completion from outside. With no program it is an approval gate.
                           type: boolean
                         remind:
-                          description: 'For an external task: a handler to run at intervals until the wait ends.'
                           type: object
                           required:
                           - every
                           - handler
                           properties:
                             every:
-                              description: How long before the first reminder, and between the end of one and the next.
                               type: string
                               pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
                               maxLength: 64
                             handler:
-                              description: A handler of the task's own worker. It gets the task's args, and `job.forward`.
                               type: string
                               minLength: 1
                               maxLength: 253
                         worker:
-                          description: A name in the Workflow's `workers`, or else a Worker. It supplies defaults for every field.
                           type: string
                           pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                           maxLength: 63
                         http:
-                          description: An HTTP request to make, in place of a command or a handler.
                           type: object
                           required:
                           - url
                           properties:
                             method:
-                              description: Default POST with a body, and otherwise GET.
                               type: string
                               enum:
                               - GET
@@ -1437,18 +1326,14 @@ spec:
                               - DELETE
                               - OPTIONS
                             url:
-                              description: In a step it may hold `${...}`. A value is percent-encoded unless it begins the URL.
                               type: string
                               maxLength: 8192
                             headers:
-                              description: 'Each value is text, or `{secretKeyRef: {name, key}, prefix}` to read it from a Secret.'
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             body:
-                              description: Text is sent as it is, and any other value as JSON or a form. In a step it may hold `${...}`.
                               x-kubernetes-preserve-unknown-fields: true
                             ok:
-                              description: Statuses that count as success, besides 2xx.
                               type: array
                               maxItems: 100
                               items:
@@ -1456,77 +1341,61 @@ spec:
                                 minimum: 100
                                 maximum: 599
                             okWhen:
-                              description: A CEL condition on `response`, such as `response.body.ok`. A success that fails it is discarded.
                               type: string
                               minLength: 1
                               maxLength: 4096
                         resource:
-                          description: A Kubernetes object to apply, read, patch or delete, in place of a command or a handler.
                           type: object
                           properties:
                             manifest:
-                              description: The object to apply. In a step it may hold `${...}`. Its namespace is by default the run's.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             deleteWithRun:
-                              description: If this creates the object, delete it when the run, or a Job that stands alone, is deleted.
                               type: boolean
                             target:
-                              description: 'In place of `manifest`: what to read, patch or delete.'
                               type: object
                               required:
                               - apiVersion
                               - kind
                               properties:
                                 apiVersion:
-                                  description: Such as `v1` or `apps/v1`.
                                   type: string
                                   minLength: 1
                                   maxLength: 4096
                                 kind:
-                                  description: Such as `Deployment`.
                                   type: string
                                   minLength: 1
                                   maxLength: 4096
                                 namespace:
-                                  description: By default the run's.
                                   type: string
                                   minLength: 1
                                   maxLength: 4096
                                 name:
-                                  description: The object's name.
                                   type: string
                                   minLength: 1
                                   maxLength: 4096
                                 labels:
-                                  description: 'In place of `name`: every object that has all of these labels.'
                                   type: object
                                   maxProperties: 64
                                   additionalProperties:
                                     type: string
                                     maxLength: 4096
                             patch:
-                              description: 'For `target`: a mapping is a merge patch, and a list a JSON patch. In a step it may hold `${...}`.'
                               x-kubernetes-preserve-unknown-fields: true
                             waitFor:
-                              description: A CEL condition on `object` to wait for, such as `object.status.succeeded > 0`.
                               type: string
                               minLength: 1
                               maxLength: 4096
                             failWhen:
-                              description: A CEL condition on `object` that ends the wait, and fails the task for good.
                               type: string
                               minLength: 1
                               maxLength: 4096
                             delete:
-                              description: 'Delete `target`. Alone in `compensate`: delete the step''s object, if the step created it.'
                               type: boolean
                         artifacts:
-                          description: Files and folders that it reads and writes. They need an object store.
                           type: object
                           properties:
                             put:
-                              description: What the program writes. Each is stored before the task is Completed.
                               type: array
                               maxItems: 32
                               items:
@@ -1534,14 +1403,12 @@ spec:
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
                             get:
-                              description: 'What it reads, by name: `STEP/NAME`, `caller/NAME`, `store://PATH` or an https URL, or `${...}`.'
                               type: object
                               maxProperties: 32
                               additionalProperties:
                                 type: string
                                 maxLength: 4096
                             optional:
-                              description: Those of `get` that are left out if their source has nothing.
                               type: array
                               maxItems: 32
                               items:
@@ -1549,14 +1416,12 @@ spec:
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
                             text:
-                              description: Files that it reads, by name, with their contents. They are never evaluated.
                               type: object
                               maxProperties: 32
                               additionalProperties:
                                 type: string
                                 maxLength: 65536
                             keep:
-                              description: Those of `put` that stay in the store when the run is deleted.
                               type: array
                               maxItems: 32
                               items:
@@ -1610,11 +1475,636 @@ spec:
                           type: integer
                           minimum: 0
                           maximum: 10000000
-                    workflow:
-                      description: A WorkflowTemplate to run in place of a program. Its result is the step's output.
-                      type: string
-                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
-                      maxLength: 63
+                    onStart:
+                      description: Runs beside the step, as `NAME-onStart`, unless the step is skipped.
+                      type: object
+                      properties:
+                        queue:
+                          type: string
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$|\$\{
+                          maxLength: 4096
+                        priority:
+                          pattern: \$\{
+                          minimum: 0
+                          maximum: 9
+                          maxLength: 4096
+                          x-kubernetes-int-or-string: true
+                        retry:
+                          type: object
+                          properties:
+                            maxAttempts:
+                              type: integer
+                              minimum: 1
+                              maximum: 10000
+                            backoff:
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            factor:
+                              type: number
+                              minimum: 1
+                              maximum: 100
+                            maxBackoff:
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            jitter:
+                              type: number
+                              minimum: 0
+                              maximum: 1
+                            discardOn:
+                              type: array
+                              maxItems: 255
+                              items:
+                                type: integer
+                                minimum: 1
+                                maximum: 255
+                            when:
+                              type: string
+                              maxLength: 4096
+                            maxInterruptions:
+                              type: integer
+                              minimum: 0
+                              maximum: 10000
+                        output:
+                          type: object
+                          properties:
+                            format:
+                              type: string
+                              enum:
+                              - json
+                              - text
+                            store:
+                              type: string
+                              enum:
+                              - ConfigMap
+                              - Secret
+                              - None
+                            large:
+                              type: boolean
+                        image:
+                          type: string
+                          minLength: 1
+                          maxLength: 512
+                        command:
+                          type: array
+                          minItems: 1
+                          maxItems: 256
+                          items:
+                            type: string
+                            maxLength: 122880
+                        app:
+                          type: string
+                          pattern: ^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$
+                          maxLength: 253
+                        handler:
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                        pool:
+                          type: object
+                          properties:
+                            min:
+                              type: integer
+                              minimum: 0
+                              maximum: 1000
+                            max:
+                              type: integer
+                              minimum: 1
+                              maximum: 1000
+                            concurrency:
+                              type: integer
+                              minimum: 1
+                              maximum: 256
+                            idle:
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            maxAttemptsPerProcess:
+                              type: integer
+                              minimum: 1
+                              maximum: 1000000000
+                            port:
+                              type: integer
+                              minimum: 1
+                              maximum: 65535
+                        env:
+                          type: array
+                          maxItems: 256
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        envFrom:
+                          type: array
+                          maxItems: 64
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        resources:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        serviceAccountName:
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                        podTemplate:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        args:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        argsJson:
+                          type: string
+                          maxLength: 1300000
+                        labels:
+                          type: object
+                          maxProperties: 64
+                          additionalProperties:
+                            type: string
+                            maxLength: 4096
+                        timeout:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$|\$\{
+                          maxLength: 4096
+                        startTimeout:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        awaitTimeout:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$|\$\{
+                          maxLength: 4096
+                        runAt:
+                          type: string
+                          pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T|\$\{
+                          maxLength: 4096
+                        delay:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$|\$\{
+                          maxLength: 4096
+                        external:
+                          type: boolean
+                        remind:
+                          type: object
+                          required:
+                          - every
+                          - handler
+                          properties:
+                            every:
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            handler:
+                              type: string
+                              minLength: 1
+                              maxLength: 253
+                        worker:
+                          type: string
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          maxLength: 63
+                        http:
+                          type: object
+                          required:
+                          - url
+                          properties:
+                            method:
+                              type: string
+                              enum:
+                              - GET
+                              - HEAD
+                              - POST
+                              - PUT
+                              - PATCH
+                              - DELETE
+                              - OPTIONS
+                            url:
+                              type: string
+                              maxLength: 8192
+                            headers:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            body:
+                              x-kubernetes-preserve-unknown-fields: true
+                            ok:
+                              type: array
+                              maxItems: 100
+                              items:
+                                type: integer
+                                minimum: 100
+                                maximum: 599
+                            okWhen:
+                              type: string
+                              minLength: 1
+                              maxLength: 4096
+                        resource:
+                          type: object
+                          properties:
+                            manifest:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            deleteWithRun:
+                              type: boolean
+                            target:
+                              type: object
+                              required:
+                              - apiVersion
+                              - kind
+                              properties:
+                                apiVersion:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 4096
+                                kind:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 4096
+                                namespace:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 4096
+                                name:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 4096
+                                labels:
+                                  type: object
+                                  maxProperties: 64
+                                  additionalProperties:
+                                    type: string
+                                    maxLength: 4096
+                            patch:
+                              x-kubernetes-preserve-unknown-fields: true
+                            waitFor:
+                              type: string
+                              minLength: 1
+                              maxLength: 4096
+                            failWhen:
+                              type: string
+                              minLength: 1
+                              maxLength: 4096
+                            delete:
+                              type: boolean
+                        artifacts:
+                          type: object
+                          properties:
+                            put:
+                              type: array
+                              maxItems: 32
+                              items:
+                                type: string
+                                pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                                maxLength: 63
+                            get:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
+                            optional:
+                              type: array
+                              maxItems: 32
+                              items:
+                                type: string
+                                pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                                maxLength: 63
+                            text:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 65536
+                            keep:
+                              type: array
+                              maxItems: 32
+                              items:
+                                type: string
+                                pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                                maxLength: 63
+                        when:
+                          type: string
+                          minLength: 1
+                          maxLength: 4096
+                        allowFailure:
+                          type: boolean
+                        workflow:
+                          type: string
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          maxLength: 63
+                    finally:
+                      description: Runs as `NAME-finally` once the step has ended, however it ended, unless it was skipped.
+                      type: object
+                      properties:
+                        queue:
+                          type: string
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$|\$\{
+                          maxLength: 4096
+                        priority:
+                          pattern: \$\{
+                          minimum: 0
+                          maximum: 9
+                          maxLength: 4096
+                          x-kubernetes-int-or-string: true
+                        retry:
+                          type: object
+                          properties:
+                            maxAttempts:
+                              type: integer
+                              minimum: 1
+                              maximum: 10000
+                            backoff:
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            factor:
+                              type: number
+                              minimum: 1
+                              maximum: 100
+                            maxBackoff:
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            jitter:
+                              type: number
+                              minimum: 0
+                              maximum: 1
+                            discardOn:
+                              type: array
+                              maxItems: 255
+                              items:
+                                type: integer
+                                minimum: 1
+                                maximum: 255
+                            when:
+                              type: string
+                              maxLength: 4096
+                            maxInterruptions:
+                              type: integer
+                              minimum: 0
+                              maximum: 10000
+                        output:
+                          type: object
+                          properties:
+                            format:
+                              type: string
+                              enum:
+                              - json
+                              - text
+                            store:
+                              type: string
+                              enum:
+                              - ConfigMap
+                              - Secret
+                              - None
+                            large:
+                              type: boolean
+                        image:
+                          type: string
+                          minLength: 1
+                          maxLength: 512
+                        command:
+                          type: array
+                          minItems: 1
+                          maxItems: 256
+                          items:
+                            type: string
+                            maxLength: 122880
+                        app:
+                          type: string
+                          pattern: ^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$
+                          maxLength: 253
+                        handler:
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                        pool:
+                          type: object
+                          properties:
+                            min:
+                              type: integer
+                              minimum: 0
+                              maximum: 1000
+                            max:
+                              type: integer
+                              minimum: 1
+                              maximum: 1000
+                            concurrency:
+                              type: integer
+                              minimum: 1
+                              maximum: 256
+                            idle:
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            maxAttemptsPerProcess:
+                              type: integer
+                              minimum: 1
+                              maximum: 1000000000
+                            port:
+                              type: integer
+                              minimum: 1
+                              maximum: 65535
+                        env:
+                          type: array
+                          maxItems: 256
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        envFrom:
+                          type: array
+                          maxItems: 64
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        resources:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        serviceAccountName:
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                        podTemplate:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        args:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        argsJson:
+                          type: string
+                          maxLength: 1300000
+                        labels:
+                          type: object
+                          maxProperties: 64
+                          additionalProperties:
+                            type: string
+                            maxLength: 4096
+                        timeout:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$|\$\{
+                          maxLength: 4096
+                        startTimeout:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        awaitTimeout:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$|\$\{
+                          maxLength: 4096
+                        runAt:
+                          type: string
+                          pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T|\$\{
+                          maxLength: 4096
+                        delay:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$|\$\{
+                          maxLength: 4096
+                        external:
+                          type: boolean
+                        remind:
+                          type: object
+                          required:
+                          - every
+                          - handler
+                          properties:
+                            every:
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            handler:
+                              type: string
+                              minLength: 1
+                              maxLength: 253
+                        worker:
+                          type: string
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          maxLength: 63
+                        http:
+                          type: object
+                          required:
+                          - url
+                          properties:
+                            method:
+                              type: string
+                              enum:
+                              - GET
+                              - HEAD
+                              - POST
+                              - PUT
+                              - PATCH
+                              - DELETE
+                              - OPTIONS
+                            url:
+                              type: string
+                              maxLength: 8192
+                            headers:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            body:
+                              x-kubernetes-preserve-unknown-fields: true
+                            ok:
+                              type: array
+                              maxItems: 100
+                              items:
+                                type: integer
+                                minimum: 100
+                                maximum: 599
+                            okWhen:
+                              type: string
+                              minLength: 1
+                              maxLength: 4096
+                        resource:
+                          type: object
+                          properties:
+                            manifest:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            deleteWithRun:
+                              type: boolean
+                            target:
+                              type: object
+                              required:
+                              - apiVersion
+                              - kind
+                              properties:
+                                apiVersion:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 4096
+                                kind:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 4096
+                                namespace:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 4096
+                                name:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 4096
+                                labels:
+                                  type: object
+                                  maxProperties: 64
+                                  additionalProperties:
+                                    type: string
+                                    maxLength: 4096
+                            patch:
+                              x-kubernetes-preserve-unknown-fields: true
+                            waitFor:
+                              type: string
+                              minLength: 1
+                              maxLength: 4096
+                            failWhen:
+                              type: string
+                              minLength: 1
+                              maxLength: 4096
+                            delete:
+                              type: boolean
+                        artifacts:
+                          type: object
+                          properties:
+                            put:
+                              type: array
+                              maxItems: 32
+                              items:
+                                type: string
+                                pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                                maxLength: 63
+                            get:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
+                            optional:
+                              type: array
+                              maxItems: 32
+                              items:
+                                type: string
+                                pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                                maxLength: 63
+                            text:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 65536
+                            keep:
+                              type: array
+                              maxItems: 32
+                              items:
+                                type: string
+                                pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                                maxLength: 63
+                        when:
+                          type: string
+                          minLength: 1
+                          maxLength: 4096
+                        allowFailure:
+                          type: boolean
+                        workflow:
+                          type: string
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          maxLength: 63
                     serialKey:
                       description: Jobs and Workflows with the same key run one at a time. May hold `${...}`.
                       type: string
@@ -1623,6 +2113,321 @@ spec:
                 x-kubernetes-validations:
                 - rule: size(self) > 500 || !self.exists(s, has(s.command) && has(s.handler) && !(has(s.pool) && has(s.pool.port)))
                   message: 'command and handler are both set on a step: keep one; `backstay lint` gives its line'
+              onStart:
+                description: Runs as the step `onStart` when the run starts. No step waits for it.
+                type: object
+                properties:
+                  queue:
+                    type: string
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$|\$\{
+                    maxLength: 4096
+                  priority:
+                    pattern: \$\{
+                    minimum: 0
+                    maximum: 9
+                    maxLength: 4096
+                    x-kubernetes-int-or-string: true
+                  retry:
+                    type: object
+                    properties:
+                      maxAttempts:
+                        type: integer
+                        minimum: 1
+                        maximum: 10000
+                      backoff:
+                        type: string
+                        pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                        maxLength: 64
+                      factor:
+                        type: number
+                        minimum: 1
+                        maximum: 100
+                      maxBackoff:
+                        type: string
+                        pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                        maxLength: 64
+                      jitter:
+                        type: number
+                        minimum: 0
+                        maximum: 1
+                      discardOn:
+                        type: array
+                        maxItems: 255
+                        items:
+                          type: integer
+                          minimum: 1
+                          maximum: 255
+                      when:
+                        type: string
+                        maxLength: 4096
+                      maxInterruptions:
+                        type: integer
+                        minimum: 0
+                        maximum: 10000
+                  output:
+                    type: object
+                    properties:
+                      format:
+                        type: string
+                        enum:
+                        - json
+                        - text
+                      store:
+                        type: string
+                        enum:
+                        - ConfigMap
+                        - Secret
+                        - None
+                      large:
+                        type: boolean
+                  image:
+                    type: string
+                    minLength: 1
+                    maxLength: 512
+                  command:
+                    type: array
+                    minItems: 1
+                    maxItems: 256
+                    items:
+                      type: string
+                      maxLength: 122880
+                  app:
+                    type: string
+                    pattern: ^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$
+                    maxLength: 253
+                  handler:
+                    type: string
+                    minLength: 1
+                    maxLength: 253
+                  pool:
+                    type: object
+                    properties:
+                      min:
+                        type: integer
+                        minimum: 0
+                        maximum: 1000
+                      max:
+                        type: integer
+                        minimum: 1
+                        maximum: 1000
+                      concurrency:
+                        type: integer
+                        minimum: 1
+                        maximum: 256
+                      idle:
+                        type: string
+                        pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                        maxLength: 64
+                      maxAttemptsPerProcess:
+                        type: integer
+                        minimum: 1
+                        maximum: 1000000000
+                      port:
+                        type: integer
+                        minimum: 1
+                        maximum: 65535
+                  env:
+                    type: array
+                    maxItems: 256
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  envFrom:
+                    type: array
+                    maxItems: 64
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  resources:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  serviceAccountName:
+                    type: string
+                    minLength: 1
+                    maxLength: 253
+                  podTemplate:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  args:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  argsJson:
+                    type: string
+                    maxLength: 1300000
+                  labels:
+                    type: object
+                    maxProperties: 64
+                    additionalProperties:
+                      type: string
+                      maxLength: 4096
+                  timeout:
+                    type: string
+                    pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$|\$\{
+                    maxLength: 4096
+                  startTimeout:
+                    type: string
+                    pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                    maxLength: 64
+                  awaitTimeout:
+                    type: string
+                    pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$|\$\{
+                    maxLength: 4096
+                  runAt:
+                    type: string
+                    pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T|\$\{
+                    maxLength: 4096
+                  delay:
+                    type: string
+                    pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$|\$\{
+                    maxLength: 4096
+                  external:
+                    type: boolean
+                  remind:
+                    type: object
+                    required:
+                    - every
+                    - handler
+                    properties:
+                      every:
+                        type: string
+                        pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                        maxLength: 64
+                      handler:
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+                  worker:
+                    type: string
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    maxLength: 63
+                  http:
+                    type: object
+                    required:
+                    - url
+                    properties:
+                      method:
+                        type: string
+                        enum:
+                        - GET
+                        - HEAD
+                        - POST
+                        - PUT
+                        - PATCH
+                        - DELETE
+                        - OPTIONS
+                      url:
+                        type: string
+                        maxLength: 8192
+                      headers:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      body:
+                        x-kubernetes-preserve-unknown-fields: true
+                      ok:
+                        type: array
+                        maxItems: 100
+                        items:
+                          type: integer
+                          minimum: 100
+                          maximum: 599
+                      okWhen:
+                        type: string
+                        minLength: 1
+                        maxLength: 4096
+                  resource:
+                    type: object
+                    properties:
+                      manifest:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      deleteWithRun:
+                        type: boolean
+                      target:
+                        type: object
+                        required:
+                        - apiVersion
+                        - kind
+                        properties:
+                          apiVersion:
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                          kind:
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                          namespace:
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                          name:
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                          labels:
+                            type: object
+                            maxProperties: 64
+                            additionalProperties:
+                              type: string
+                              maxLength: 4096
+                      patch:
+                        x-kubernetes-preserve-unknown-fields: true
+                      waitFor:
+                        type: string
+                        minLength: 1
+                        maxLength: 4096
+                      failWhen:
+                        type: string
+                        minLength: 1
+                        maxLength: 4096
+                      delete:
+                        type: boolean
+                  artifacts:
+                    type: object
+                    properties:
+                      put:
+                        type: array
+                        maxItems: 32
+                        items:
+                          type: string
+                          pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                          maxLength: 63
+                      get:
+                        type: object
+                        maxProperties: 32
+                        additionalProperties:
+                          type: string
+                          maxLength: 4096
+                      optional:
+                        type: array
+                        maxItems: 32
+                        items:
+                          type: string
+                          pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                          maxLength: 63
+                      text:
+                        type: object
+                        maxProperties: 32
+                        additionalProperties:
+                          type: string
+                          maxLength: 65536
+                      keep:
+                        type: array
+                        maxItems: 32
+                        items:
+                          type: string
+                          pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                          maxLength: 63
+                  when:
+                    type: string
+                    minLength: 1
+                    maxLength: 4096
+                  allowFailure:
+                    type: boolean
+                  workflow:
+                    type: string
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    maxLength: 63
               finally:
                 description: Steps that run last, whatever happened. They see the outcome in `workflow`.
                 type: array
@@ -2004,6 +2809,19 @@ spec:
                             type: string
                             pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                             maxLength: 63
+                    when:
+                      description: An expression such as `${args.notify}`. If it is false, the step is skipped.
+                      type: string
+                      minLength: 1
+                      maxLength: 4096
+                    allowFailure:
+                      description: If it fails, the run goes on and its output is null.
+                      type: boolean
+                    workflow:
+                      description: A WorkflowTemplate to run in place of a program. Its result is the step's output.
+                      type: string
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      maxLength: 63
                     name:
                       description: Its name, unique in the Workflow.
                       type: string
@@ -2017,61 +2835,44 @@ spec:
                         type: string
                         pattern: ^[A-Za-z0-9]([-A-Za-z0-9_]*[A-Za-z0-9])?$
                         maxLength: 63
-                    when:
-                      description: An expression such as `${args.notify}`. If it is false, the step is skipped.
-                      type: string
-                      minLength: 1
-                      maxLength: 4096
-                    allowFailure:
-                      description: If it fails, the run goes on and its output is null.
-                      type: boolean
                     rescue:
                       description: Runs when the attempts are spent. If it completes, its output stands for the step's.
                       type: object
                       properties:
                         queue:
-                          description: The queue that admits it. No Queue object is needed. Default `default`.
                           type: string
                           pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$|\$\{
                           maxLength: 4096
                         priority:
-                          description: 0 to 9, with 0 first. Default 0.
                           pattern: \$\{
                           minimum: 0
                           maximum: 9
                           maxLength: 4096
                           x-kubernetes-int-or-string: true
                         retry:
-                          description: When a failed attempt is tried again.
                           type: object
                           properties:
                             maxAttempts:
-                              description: How many runs in all. Default 3, and 10 for an undo.
                               type: integer
                               minimum: 1
                               maximum: 10000
                             backoff:
-                              description: The wait after the first failure. Default 2s.
                               type: string
                               pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
                               maxLength: 64
                             factor:
-                              description: What each wait is multiplied by for the next. Default 2.
                               type: number
                               minimum: 1
                               maximum: 100
                             maxBackoff:
-                              description: The longest wait. Default 1h.
                               type: string
                               pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
                               maxLength: 64
                             jitter:
-                              description: The share by which a wait may be longer or shorter, to spread retries out. Default 0.1.
                               type: number
                               minimum: 0
                               maximum: 1
                             discardOn:
-                              description: Exit codes that end the Job with no more attempts.
                               type: array
                               maxItems: 255
                               items:
@@ -2079,41 +2880,33 @@ spec:
                                 minimum: 1
                                 maximum: 255
                             when:
-                              description: A CEL condition on `failure` and `args`. If it is false, there are no more attempts.
                               type: string
                               maxLength: 4096
                             maxInterruptions:
-                              description: How many evictions, preemptions and lost pods it survives. None counts as an attempt. Default 10.
                               type: integer
                               minimum: 0
                               maximum: 10000
                         output:
-                          description: How the output is read and kept.
                           type: object
                           properties:
                             format:
-                              description: How to read what a command wrote to $BACKSTAY_OUTPUT. Default json.
                               type: string
                               enum:
                               - json
                               - text
                             store:
-                              description: Where it is kept. Default ConfigMap, and Secret for a step that can read a Secret output.
                               type: string
                               enum:
                               - ConfigMap
                               - Secret
                               - None
                             large:
-                              description: Lets a command write an output of full size in place of about 4 KiB, by adding a helper container.
                               type: boolean
                         image:
-                          description: The container image. A local run ignores it.
                           type: string
                           minLength: 1
                           maxLength: 512
                         command:
-                          description: A program and its arguments. `$(ARG_NAME)` expands to an arg; `${...}` is left alone.
                           type: array
                           minItems: 1
                           maxItems: 256
@@ -2121,149 +2914,120 @@ spec:
                             type: string
                             maxLength: 122880
                         app:
-                          description: The Python module that defines the handlers.
                           type: string
                           pattern: ^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$
                           maxLength: 253
                         handler:
-                          description: The name of a handler in `app`, or in the server of a pool that has a `port`.
                           type: string
                           minLength: 1
                           maxLength: 253
                         pool:
-                          description: Run handlers in warm pods. Without it, each attempt has a pod of its own.
                           type: object
                           properties:
                             min:
-                              description: Pods to keep when idle. Default 0.
                               type: integer
                               minimum: 0
                               maximum: 1000
                             max:
-                              description: The most pods. Default 4, or `min` if that is more.
                               type: integer
                               minimum: 1
                               maximum: 1000
                             concurrency:
-                              description: Attempts at once in one pod. Python handlers each have their own process. Default 4.
                               type: integer
                               minimum: 1
                               maximum: 256
                             idle:
-                              description: How long a pod may be idle before it goes. Default 5m.
                               type: string
                               pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
                               maxLength: 64
                             maxAttemptsPerProcess:
-                              description: Replace a process after this many attempts or batch items, to bound a leak. No limit by default.
                               type: integer
                               minimum: 1
                               maximum: 1000000000
                             port:
-                              description: '`command` starts an HTTP server on this port of 127.0.0.1, and each attempt is posted to it.'
                               type: integer
                               minimum: 1
                               maximum: 65535
                         env:
-                          description: Environment variables, as in a container. Merged with the worker's by name.
                           type: array
                           maxItems: 256
                           items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                         envFrom:
-                          description: ConfigMaps and Secrets to take variables from, as in a container.
                           type: array
                           maxItems: 64
                           items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                         resources:
-                          description: Requests and limits, as in a container.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         serviceAccountName:
-                          description: The pod's service account. Without one, no API token is mounted.
                           type: string
                           minLength: 1
                           maxLength: 253
                         podTemplate:
-                          description: A pod template (`metadata`, `spec`), merged last. The task's container is `main`.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         args:
-                          description: A JSON object for the program. In a step, its undo and its rescue, values may hold `${...}`.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         argsJson:
-                          description: Args as JSON text, which arrives exactly and is never evaluated. `args` is laid over it.
                           type: string
                           maxLength: 1300000
                         labels:
-                          description: Labels for the Job and its pod.
                           type: object
                           maxProperties: 64
                           additionalProperties:
                             type: string
                             maxLength: 4096
                         timeout:
-                          description: How long an attempt may run. No limit by default.
                           type: string
                           pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$|\$\{
                           maxLength: 4096
                         startTimeout:
-                          description: How long an attempt's pod may take to start. Default 10m.
                           type: string
                           pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
                           maxLength: 64
                         awaitTimeout:
-                          description: How long it may be Awaiting. No limit by default.
                           type: string
                           pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$|\$\{
                           maxLength: 4096
                         runAt:
-                          description: The earliest start.
                           type: string
                           pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T|\$\{
                           maxLength: 4096
                         delay:
-                          description: The earliest start, counted from the Job's creation.
                           type: string
                           pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$|\$\{
                           maxLength: 4096
                         external:
-                          description: After it returns, await completion from outside. With no program it is an approval gate.
                           type: boolean
                         remind:
-                          description: 'For an external task: a handler to run at intervals until the wait ends.'
                           type: object
                           required:
                           - every
                           - handler
                           properties:
                             every:
-                              description: How long before the first reminder, and between the end of one and the next.
                               type: string
                               pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
                               maxLength: 64
                             handler:
-                              description: A handler of the task's own worker. It gets the task's args, and `job.forward`.
                               type: string
                               minLength: 1
                               maxLength: 253
                         worker:
-                          description: A name in the Workflow's `workers`, or else a Worker. It supplies defaults for every field.
                           type: string
                           pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                           maxLength: 63
                         http:
-                          description: An HTTP request to make, in place of a command or a handler.
                           type: object
                           required:
                           - url
                           properties:
                             method:
-                              description: Default POST with a body, and otherwise GET.
                               type: string
                               enum:
                               - GET
@@ -2274,18 +3038,14 @@ spec:
                               - DELETE
                               - OPTIONS
                             url:
-                              description: In a step it may hold `${...}`. A value is percent-encoded unless it begins the URL.
                               type: string
                               maxLength: 8192
                             headers:
-                              description: 'Each value is text, or `{secretKeyRef: {name, key}, prefix}` to read it from a Secret.'
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             body:
-                              description: Text is sent as it is, and any other value as JSON or a form. In a step it may hold `${...}`.
                               x-kubernetes-preserve-unknown-fields: true
                             ok:
-                              description: Statuses that count as success, besides 2xx.
                               type: array
                               maxItems: 100
                               items:
@@ -2293,77 +3053,61 @@ spec:
                                 minimum: 100
                                 maximum: 599
                             okWhen:
-                              description: A CEL condition on `response`, such as `response.body.ok`. A success that fails it is discarded.
                               type: string
                               minLength: 1
                               maxLength: 4096
                         resource:
-                          description: A Kubernetes object to apply, read, patch or delete, in place of a command or a handler.
                           type: object
                           properties:
                             manifest:
-                              description: The object to apply. In a step it may hold `${...}`. Its namespace is by default the run's.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             deleteWithRun:
-                              description: If this creates the object, delete it when the run, or a Job that stands alone, is deleted.
                               type: boolean
                             target:
-                              description: 'In place of `manifest`: what to read, patch or delete.'
                               type: object
                               required:
                               - apiVersion
                               - kind
                               properties:
                                 apiVersion:
-                                  description: Such as `v1` or `apps/v1`.
                                   type: string
                                   minLength: 1
                                   maxLength: 4096
                                 kind:
-                                  description: Such as `Deployment`.
                                   type: string
                                   minLength: 1
                                   maxLength: 4096
                                 namespace:
-                                  description: By default the run's.
                                   type: string
                                   minLength: 1
                                   maxLength: 4096
                                 name:
-                                  description: The object's name.
                                   type: string
                                   minLength: 1
                                   maxLength: 4096
                                 labels:
-                                  description: 'In place of `name`: every object that has all of these labels.'
                                   type: object
                                   maxProperties: 64
                                   additionalProperties:
                                     type: string
                                     maxLength: 4096
                             patch:
-                              description: 'For `target`: a mapping is a merge patch, and a list a JSON patch. In a step it may hold `${...}`.'
                               x-kubernetes-preserve-unknown-fields: true
                             waitFor:
-                              description: A CEL condition on `object` to wait for, such as `object.status.succeeded > 0`.
                               type: string
                               minLength: 1
                               maxLength: 4096
                             failWhen:
-                              description: A CEL condition on `object` that ends the wait, and fails the task for good.
                               type: string
                               minLength: 1
                               maxLength: 4096
                             delete:
-                              description: 'Delete `target`. Alone in `compensate`: delete the step''s object, if the step created it.'
                               type: boolean
                         artifacts:
-                          description: Files and folders that it reads and writes. They need an object store.
                           type: object
                           properties:
                             put:
-                              description: What the program writes. Each is stored before the task is Completed.
                               type: array
                               maxItems: 32
                               items:
@@ -2371,14 +3115,12 @@ spec:
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
                             get:
-                              description: 'What it reads, by name: `STEP/NAME`, `caller/NAME`, `store://PATH` or an https URL, or `${...}`.'
                               type: object
                               maxProperties: 32
                               additionalProperties:
                                 type: string
                                 maxLength: 4096
                             optional:
-                              description: Those of `get` that are left out if their source has nothing.
                               type: array
                               maxItems: 32
                               items:
@@ -2386,14 +3128,12 @@ spec:
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
                             text:
-                              description: Files that it reads, by name, with their contents. They are never evaluated.
                               type: object
                               maxProperties: 32
                               additionalProperties:
                                 type: string
                                 maxLength: 65536
                             keep:
-                              description: Those of `put` that stay in the store when the run is deleted.
                               type: array
                               maxItems: 32
                               items:
@@ -2405,48 +3145,39 @@ spec:
                       type: object
                       properties:
                         queue:
-                          description: The queue that admits it. No Queue object is needed. Default `default`.
                           type: string
                           pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$|\$\{
                           maxLength: 4096
                         priority:
-                          description: 0 to 9, with 0 first. Default 0.
                           pattern: \$\{
                           minimum: 0
                           maximum: 9
                           maxLength: 4096
                           x-kubernetes-int-or-string: true
                         retry:
-                          description: When a failed attempt is tried again.
                           type: object
                           properties:
                             maxAttempts:
-                              description: How many runs in all. Default 3, and 10 for an undo.
                               type: integer
                               minimum: 1
                               maximum: 10000
                             backoff:
-                              description: The wait after the first failure. Default 2s.
                               type: string
                               pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
                               maxLength: 64
                             factor:
-                              description: What each wait is multiplied by for the next. Default 2.
                               type: number
                               minimum: 1
                               maximum: 100
                             maxBackoff:
-                              description: The longest wait. Default 1h.
                               type: string
                               pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
                               maxLength: 64
                             jitter:
-                              description: The share by which a wait may be longer or shorter, to spread retries out. Default 0.1.
                               type: number
                               minimum: 0
                               maximum: 1
                             discardOn:
-                              description: Exit codes that end the Job with no more attempts.
                               type: array
                               maxItems: 255
                               items:
@@ -2454,41 +3185,33 @@ spec:
                                 minimum: 1
                                 maximum: 255
                             when:
-                              description: A CEL condition on `failure` and `args`. If it is false, there are no more attempts.
                               type: string
                               maxLength: 4096
                             maxInterruptions:
-                              description: How many evictions, preemptions and lost pods it survives. None counts as an attempt. Default 10.
                               type: integer
                               minimum: 0
                               maximum: 10000
                         output:
-                          description: How the output is read and kept.
                           type: object
                           properties:
                             format:
-                              description: How to read what a command wrote to $BACKSTAY_OUTPUT. Default json.
                               type: string
                               enum:
                               - json
                               - text
                             store:
-                              description: Where it is kept. Default ConfigMap, and Secret for a step that can read a Secret output.
                               type: string
                               enum:
                               - ConfigMap
                               - Secret
                               - None
                             large:
-                              description: Lets a command write an output of full size in place of about 4 KiB, by adding a helper container.
                               type: boolean
                         image:
-                          description: The container image. A local run ignores it.
                           type: string
                           minLength: 1
                           maxLength: 512
                         command:
-                          description: A program and its arguments. `$(ARG_NAME)` expands to an arg; `${...}` is left alone.
                           type: array
                           minItems: 1
                           maxItems: 256
@@ -2496,149 +3219,120 @@ spec:
                             type: string
                             maxLength: 122880
                         app:
-                          description: The Python module that defines the handlers.
                           type: string
                           pattern: ^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$
                           maxLength: 253
                         handler:
-                          description: The name of a handler in `app`, or in the server of a pool that has a `port`.
                           type: string
                           minLength: 1
                           maxLength: 253
                         pool:
-                          description: Run handlers in warm pods. Without it, each attempt has a pod of its own.
                           type: object
                           properties:
                             min:
-                              description: Pods to keep when idle. Default 0.
                               type: integer
                               minimum: 0
                               maximum: 1000
                             max:
-                              description: The most pods. Default 4, or `min` if that is more.
                               type: integer
                               minimum: 1
                               maximum: 1000
                             concurrency:
-                              description: Attempts at once in one pod. Python handlers each have their own process. Default 4.
                               type: integer
                               minimum: 1
                               maximum: 256
                             idle:
-                              description: How long a pod may be idle before it goes. Default 5m.
                               type: string
                               pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
                               maxLength: 64
                             maxAttemptsPerProcess:
-                              description: Replace a process after this many attempts or batch items, to bound a leak. No limit by default.
                               type: integer
                               minimum: 1
                               maximum: 1000000000
                             port:
-                              description: '`command` starts an HTTP server on this port of 127.0.0.1, and each attempt is posted to it.'
                               type: integer
                               minimum: 1
                               maximum: 65535
                         env:
-                          description: Environment variables, as in a container. Merged with the worker's by name.
                           type: array
                           maxItems: 256
                           items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                         envFrom:
-                          description: ConfigMaps and Secrets to take variables from, as in a container.
                           type: array
                           maxItems: 64
                           items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                         resources:
-                          description: Requests and limits, as in a container.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         serviceAccountName:
-                          description: The pod's service account. Without one, no API token is mounted.
                           type: string
                           minLength: 1
                           maxLength: 253
                         podTemplate:
-                          description: A pod template (`metadata`, `spec`), merged last. The task's container is `main`.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         args:
-                          description: A JSON object for the program. In a step, its undo and its rescue, values may hold `${...}`.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         argsJson:
-                          description: Args as JSON text, which arrives exactly and is never evaluated. `args` is laid over it.
                           type: string
                           maxLength: 1300000
                         labels:
-                          description: Labels for the Job and its pod.
                           type: object
                           maxProperties: 64
                           additionalProperties:
                             type: string
                             maxLength: 4096
                         timeout:
-                          description: How long an attempt may run. No limit by default.
                           type: string
                           pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$|\$\{
                           maxLength: 4096
                         startTimeout:
-                          description: How long an attempt's pod may take to start. Default 10m.
                           type: string
                           pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
                           maxLength: 64
                         awaitTimeout:
-                          description: How long it may be Awaiting. No limit by default.
                           type: string
                           pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$|\$\{
                           maxLength: 4096
                         runAt:
-                          description: The earliest start.
                           type: string
                           pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T|\$\{
                           maxLength: 4096
                         delay:
-                          description: The earliest start, counted from the Job's creation.
                           type: string
                           pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$|\$\{
                           maxLength: 4096
                         external:
-                          description: After it returns, await completion from outside. With no program it is an approval gate.
                           type: boolean
                         remind:
-                          description: 'For an external task: a handler to run at intervals until the wait ends.'
                           type: object
                           required:
                           - every
                           - handler
                           properties:
                             every:
-                              description: How long before the first reminder, and between the end of one and the next.
                               type: string
                               pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
                               maxLength: 64
                             handler:
-                              description: A handler of the task's own worker. It gets the task's args, and `job.forward`.
                               type: string
                               minLength: 1
                               maxLength: 253
                         worker:
-                          description: A name in the Workflow's `workers`, or else a Worker. It supplies defaults for every field.
                           type: string
                           pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                           maxLength: 63
                         http:
-                          description: An HTTP request to make, in place of a command or a handler.
                           type: object
                           required:
                           - url
                           properties:
                             method:
-                              description: Default POST with a body, and otherwise GET.
                               type: string
                               enum:
                               - GET
@@ -2649,18 +3343,14 @@ spec:
                               - DELETE
                               - OPTIONS
                             url:
-                              description: In a step it may hold `${...}`. A value is percent-encoded unless it begins the URL.
                               type: string
                               maxLength: 8192
                             headers:
-                              description: 'Each value is text, or `{secretKeyRef: {name, key}, prefix}` to read it from a Secret.'
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             body:
-                              description: Text is sent as it is, and any other value as JSON or a form. In a step it may hold `${...}`.
                               x-kubernetes-preserve-unknown-fields: true
                             ok:
-                              description: Statuses that count as success, besides 2xx.
                               type: array
                               maxItems: 100
                               items:
@@ -2668,77 +3358,61 @@ spec:
                                 minimum: 100
                                 maximum: 599
                             okWhen:
-                              description: A CEL condition on `response`, such as `response.body.ok`. A success that fails it is discarded.
                               type: string
                               minLength: 1
                               maxLength: 4096
                         resource:
-                          description: A Kubernetes object to apply, read, patch or delete, in place of a command or a handler.
                           type: object
                           properties:
                             manifest:
-                              description: The object to apply. In a step it may hold `${...}`. Its namespace is by default the run's.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             deleteWithRun:
-                              description: If this creates the object, delete it when the run, or a Job that stands alone, is deleted.
                               type: boolean
                             target:
-                              description: 'In place of `manifest`: what to read, patch or delete.'
                               type: object
                               required:
                               - apiVersion
                               - kind
                               properties:
                                 apiVersion:
-                                  description: Such as `v1` or `apps/v1`.
                                   type: string
                                   minLength: 1
                                   maxLength: 4096
                                 kind:
-                                  description: Such as `Deployment`.
                                   type: string
                                   minLength: 1
                                   maxLength: 4096
                                 namespace:
-                                  description: By default the run's.
                                   type: string
                                   minLength: 1
                                   maxLength: 4096
                                 name:
-                                  description: The object's name.
                                   type: string
                                   minLength: 1
                                   maxLength: 4096
                                 labels:
-                                  description: 'In place of `name`: every object that has all of these labels.'
                                   type: object
                                   maxProperties: 64
                                   additionalProperties:
                                     type: string
                                     maxLength: 4096
                             patch:
-                              description: 'For `target`: a mapping is a merge patch, and a list a JSON patch. In a step it may hold `${...}`.'
                               x-kubernetes-preserve-unknown-fields: true
                             waitFor:
-                              description: A CEL condition on `object` to wait for, such as `object.status.succeeded > 0`.
                               type: string
                               minLength: 1
                               maxLength: 4096
                             failWhen:
-                              description: A CEL condition on `object` that ends the wait, and fails the task for good.
                               type: string
                               minLength: 1
                               maxLength: 4096
                             delete:
-                              description: 'Delete `target`. Alone in `compensate`: delete the step''s object, if the step created it.'
                               type: boolean
                         artifacts:
-                          description: Files and folders that it reads and writes. They need an object store.
                           type: object
                           properties:
                             put:
-                              description: What the program writes. Each is stored before the task is Completed.
                               type: array
                               maxItems: 32
                               items:
@@ -2746,14 +3420,12 @@ spec:
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
                             get:
-                              description: 'What it reads, by name: `STEP/NAME`, `caller/NAME`, `store://PATH` or an https URL, or `${...}`.'
                               type: object
                               maxProperties: 32
                               additionalProperties:
                                 type: string
                                 maxLength: 4096
                             optional:
-                              description: Those of `get` that are left out if their source has nothing.
                               type: array
                               maxItems: 32
                               items:
@@ -2761,14 +3433,12 @@ spec:
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
                             text:
-                              description: Files that it reads, by name, with their contents. They are never evaluated.
                               type: object
                               maxProperties: 32
                               additionalProperties:
                                 type: string
                                 maxLength: 65536
                             keep:
-                              description: Those of `put` that stay in the store when the run is deleted.
                               type: array
                               maxItems: 32
                               items:
@@ -2822,11 +3492,636 @@ spec:
                           type: integer
                           minimum: 0
                           maximum: 10000000
-                    workflow:
-                      description: A WorkflowTemplate to run in place of a program. Its result is the step's output.
-                      type: string
-                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
-                      maxLength: 63
+                    onStart:
+                      description: Runs beside the step, as `NAME-onStart`, unless the step is skipped.
+                      type: object
+                      properties:
+                        queue:
+                          type: string
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$|\$\{
+                          maxLength: 4096
+                        priority:
+                          pattern: \$\{
+                          minimum: 0
+                          maximum: 9
+                          maxLength: 4096
+                          x-kubernetes-int-or-string: true
+                        retry:
+                          type: object
+                          properties:
+                            maxAttempts:
+                              type: integer
+                              minimum: 1
+                              maximum: 10000
+                            backoff:
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            factor:
+                              type: number
+                              minimum: 1
+                              maximum: 100
+                            maxBackoff:
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            jitter:
+                              type: number
+                              minimum: 0
+                              maximum: 1
+                            discardOn:
+                              type: array
+                              maxItems: 255
+                              items:
+                                type: integer
+                                minimum: 1
+                                maximum: 255
+                            when:
+                              type: string
+                              maxLength: 4096
+                            maxInterruptions:
+                              type: integer
+                              minimum: 0
+                              maximum: 10000
+                        output:
+                          type: object
+                          properties:
+                            format:
+                              type: string
+                              enum:
+                              - json
+                              - text
+                            store:
+                              type: string
+                              enum:
+                              - ConfigMap
+                              - Secret
+                              - None
+                            large:
+                              type: boolean
+                        image:
+                          type: string
+                          minLength: 1
+                          maxLength: 512
+                        command:
+                          type: array
+                          minItems: 1
+                          maxItems: 256
+                          items:
+                            type: string
+                            maxLength: 122880
+                        app:
+                          type: string
+                          pattern: ^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$
+                          maxLength: 253
+                        handler:
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                        pool:
+                          type: object
+                          properties:
+                            min:
+                              type: integer
+                              minimum: 0
+                              maximum: 1000
+                            max:
+                              type: integer
+                              minimum: 1
+                              maximum: 1000
+                            concurrency:
+                              type: integer
+                              minimum: 1
+                              maximum: 256
+                            idle:
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            maxAttemptsPerProcess:
+                              type: integer
+                              minimum: 1
+                              maximum: 1000000000
+                            port:
+                              type: integer
+                              minimum: 1
+                              maximum: 65535
+                        env:
+                          type: array
+                          maxItems: 256
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        envFrom:
+                          type: array
+                          maxItems: 64
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        resources:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        serviceAccountName:
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                        podTemplate:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        args:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        argsJson:
+                          type: string
+                          maxLength: 1300000
+                        labels:
+                          type: object
+                          maxProperties: 64
+                          additionalProperties:
+                            type: string
+                            maxLength: 4096
+                        timeout:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$|\$\{
+                          maxLength: 4096
+                        startTimeout:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        awaitTimeout:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$|\$\{
+                          maxLength: 4096
+                        runAt:
+                          type: string
+                          pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T|\$\{
+                          maxLength: 4096
+                        delay:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$|\$\{
+                          maxLength: 4096
+                        external:
+                          type: boolean
+                        remind:
+                          type: object
+                          required:
+                          - every
+                          - handler
+                          properties:
+                            every:
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            handler:
+                              type: string
+                              minLength: 1
+                              maxLength: 253
+                        worker:
+                          type: string
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          maxLength: 63
+                        http:
+                          type: object
+                          required:
+                          - url
+                          properties:
+                            method:
+                              type: string
+                              enum:
+                              - GET
+                              - HEAD
+                              - POST
+                              - PUT
+                              - PATCH
+                              - DELETE
+                              - OPTIONS
+                            url:
+                              type: string
+                              maxLength: 8192
+                            headers:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            body:
+                              x-kubernetes-preserve-unknown-fields: true
+                            ok:
+                              type: array
+                              maxItems: 100
+                              items:
+                                type: integer
+                                minimum: 100
+                                maximum: 599
+                            okWhen:
+                              type: string
+                              minLength: 1
+                              maxLength: 4096
+                        resource:
+                          type: object
+                          properties:
+                            manifest:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            deleteWithRun:
+                              type: boolean
+                            target:
+                              type: object
+                              required:
+                              - apiVersion
+                              - kind
+                              properties:
+                                apiVersion:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 4096
+                                kind:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 4096
+                                namespace:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 4096
+                                name:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 4096
+                                labels:
+                                  type: object
+                                  maxProperties: 64
+                                  additionalProperties:
+                                    type: string
+                                    maxLength: 4096
+                            patch:
+                              x-kubernetes-preserve-unknown-fields: true
+                            waitFor:
+                              type: string
+                              minLength: 1
+                              maxLength: 4096
+                            failWhen:
+                              type: string
+                              minLength: 1
+                              maxLength: 4096
+                            delete:
+                              type: boolean
+                        artifacts:
+                          type: object
+                          properties:
+                            put:
+                              type: array
+                              maxItems: 32
+                              items:
+                                type: string
+                                pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                                maxLength: 63
+                            get:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
+                            optional:
+                              type: array
+                              maxItems: 32
+                              items:
+                                type: string
+                                pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                                maxLength: 63
+                            text:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 65536
+                            keep:
+                              type: array
+                              maxItems: 32
+                              items:
+                                type: string
+                                pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                                maxLength: 63
+                        when:
+                          type: string
+                          minLength: 1
+                          maxLength: 4096
+                        allowFailure:
+                          type: boolean
+                        workflow:
+                          type: string
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          maxLength: 63
+                    finally:
+                      description: Runs as `NAME-finally` once the step has ended, however it ended, unless it was skipped.
+                      type: object
+                      properties:
+                        queue:
+                          type: string
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$|\$\{
+                          maxLength: 4096
+                        priority:
+                          pattern: \$\{
+                          minimum: 0
+                          maximum: 9
+                          maxLength: 4096
+                          x-kubernetes-int-or-string: true
+                        retry:
+                          type: object
+                          properties:
+                            maxAttempts:
+                              type: integer
+                              minimum: 1
+                              maximum: 10000
+                            backoff:
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            factor:
+                              type: number
+                              minimum: 1
+                              maximum: 100
+                            maxBackoff:
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            jitter:
+                              type: number
+                              minimum: 0
+                              maximum: 1
+                            discardOn:
+                              type: array
+                              maxItems: 255
+                              items:
+                                type: integer
+                                minimum: 1
+                                maximum: 255
+                            when:
+                              type: string
+                              maxLength: 4096
+                            maxInterruptions:
+                              type: integer
+                              minimum: 0
+                              maximum: 10000
+                        output:
+                          type: object
+                          properties:
+                            format:
+                              type: string
+                              enum:
+                              - json
+                              - text
+                            store:
+                              type: string
+                              enum:
+                              - ConfigMap
+                              - Secret
+                              - None
+                            large:
+                              type: boolean
+                        image:
+                          type: string
+                          minLength: 1
+                          maxLength: 512
+                        command:
+                          type: array
+                          minItems: 1
+                          maxItems: 256
+                          items:
+                            type: string
+                            maxLength: 122880
+                        app:
+                          type: string
+                          pattern: ^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$
+                          maxLength: 253
+                        handler:
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                        pool:
+                          type: object
+                          properties:
+                            min:
+                              type: integer
+                              minimum: 0
+                              maximum: 1000
+                            max:
+                              type: integer
+                              minimum: 1
+                              maximum: 1000
+                            concurrency:
+                              type: integer
+                              minimum: 1
+                              maximum: 256
+                            idle:
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            maxAttemptsPerProcess:
+                              type: integer
+                              minimum: 1
+                              maximum: 1000000000
+                            port:
+                              type: integer
+                              minimum: 1
+                              maximum: 65535
+                        env:
+                          type: array
+                          maxItems: 256
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        envFrom:
+                          type: array
+                          maxItems: 64
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        resources:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        serviceAccountName:
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                        podTemplate:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        args:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        argsJson:
+                          type: string
+                          maxLength: 1300000
+                        labels:
+                          type: object
+                          maxProperties: 64
+                          additionalProperties:
+                            type: string
+                            maxLength: 4096
+                        timeout:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$|\$\{
+                          maxLength: 4096
+                        startTimeout:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        awaitTimeout:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$|\$\{
+                          maxLength: 4096
+                        runAt:
+                          type: string
+                          pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T|\$\{
+                          maxLength: 4096
+                        delay:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$|\$\{
+                          maxLength: 4096
+                        external:
+                          type: boolean
+                        remind:
+                          type: object
+                          required:
+                          - every
+                          - handler
+                          properties:
+                            every:
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            handler:
+                              type: string
+                              minLength: 1
+                              maxLength: 253
+                        worker:
+                          type: string
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          maxLength: 63
+                        http:
+                          type: object
+                          required:
+                          - url
+                          properties:
+                            method:
+                              type: string
+                              enum:
+                              - GET
+                              - HEAD
+                              - POST
+                              - PUT
+                              - PATCH
+                              - DELETE
+                              - OPTIONS
+                            url:
+                              type: string
+                              maxLength: 8192
+                            headers:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            body:
+                              x-kubernetes-preserve-unknown-fields: true
+                            ok:
+                              type: array
+                              maxItems: 100
+                              items:
+                                type: integer
+                                minimum: 100
+                                maximum: 599
+                            okWhen:
+                              type: string
+                              minLength: 1
+                              maxLength: 4096
+                        resource:
+                          type: object
+                          properties:
+                            manifest:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            deleteWithRun:
+                              type: boolean
+                            target:
+                              type: object
+                              required:
+                              - apiVersion
+                              - kind
+                              properties:
+                                apiVersion:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 4096
+                                kind:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 4096
+                                namespace:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 4096
+                                name:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 4096
+                                labels:
+                                  type: object
+                                  maxProperties: 64
+                                  additionalProperties:
+                                    type: string
+                                    maxLength: 4096
+                            patch:
+                              x-kubernetes-preserve-unknown-fields: true
+                            waitFor:
+                              type: string
+                              minLength: 1
+                              maxLength: 4096
+                            failWhen:
+                              type: string
+                              minLength: 1
+                              maxLength: 4096
+                            delete:
+                              type: boolean
+                        artifacts:
+                          type: object
+                          properties:
+                            put:
+                              type: array
+                              maxItems: 32
+                              items:
+                                type: string
+                                pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                                maxLength: 63
+                            get:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
+                            optional:
+                              type: array
+                              maxItems: 32
+                              items:
+                                type: string
+                                pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                                maxLength: 63
+                            text:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 65536
+                            keep:
+                              type: array
+                              maxItems: 32
+                              items:
+                                type: string
+                                pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                                maxLength: 63
+                        when:
+                          type: string
+                          minLength: 1
+                          maxLength: 4096
+                        allowFailure:
+                          type: boolean
+                        workflow:
+                          type: string
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          maxLength: 63
                     serialKey:
                       description: Jobs and Workflows with the same key run one at a time. May hold `${...}`.
                       type: string

@@ -18,6 +18,7 @@ workflow:
 - parameters
 - workers
 - steps
+- onStart
 - finally
 - workspace
 - link

@@ -61,7 +61,7 @@ def test_a_result_that_cannot_be_computed_fails_the_run_and_undoes_it(stage):
         ([step("b", worker="ww")], ["worker", "did you mean 'w'"]),
         ([step("b", priorty=1)], ["priorty", "did you mean 'priority'"]),
         ([step("b", args={"it": "${steps.a.output}"})], ["not an ancestor", "deps"]),
-        ([step("b", args={"it": "${steps.b.output}"})], ["only a step's undo can read the step itself"]),
+        ([step("b", args={"it": "${steps.b.output}"})], ["only its undo and its finally can read it"]),
         ([step("b", args={"it": "${1 +}"})], ["args"]),
         ([step("b", args={"it": "${arg.x}"})], ["arg"]),
         ([step("b", args={"it": "${item}"})], ["forEach"]),

@@ -16,9 +16,11 @@ from backstay.api.resources.cel_rules import RULES
 from backstay.api.resources.job import JobSpec
 from backstay.api.resources.models import MODELS
 from backstay.api.resources.scope import closed_to_enqueuers
-from backstay.api.resources.workflow import WorkflowSpec
+from backstay.api.resources.workflow import Hook, WorkflowSpec
 
 _HEADER = "# Generated from the models by `python -m backstay.api.generate.crds`. Do not edit.\n"
+_BESIDE_A_STEP = ("compensate", "rescue", "onStart", "finally")
+_TASK_FIELDS = {field.alias or name for name, field in Hook.model_fields.items()}
 
 
 def _column(name: str, path: str, type: str = "string", *, wide: bool = False) -> Object:
@@ -105,6 +107,7 @@ _COLUMNS = {
 
 def definition(kind: kinds.Kind) -> Object:
     root = schema.structural(kind)
+    _describe_tasks_once(root)
     for path, rules in RULES[kind].items():
         _field(root, path)["x-kubernetes-validations"] = rules
     # The operator alone writes these. Tracking an owner for each field in them slows every write.
@@ -123,6 +126,22 @@ def definition(kind: kinds.Kind) -> Object:
     if _PHASE in _COLUMNS[kind]:
         version["selectableFields"] = [{"jsonPath": ".status.phase"}]
     return _crd(kind, version, root, {"shortNames": [kind.short], "categories": ["backstay"]})
+
+
+def _describe_tasks_once(node: Object) -> None:
+    """A CRD must fit in an annotation, so the tasks beside a step do not repeat a task's descriptions."""
+    for name, field in node.get("properties", {}).items():
+        if name in _BESIDE_A_STEP and "properties" in field:
+            for shared in field["properties"].keys() & _TASK_FIELDS:
+                _drop_descriptions(field["properties"][shared])
+        else:
+            _describe_tasks_once(field.get("items", field))
+
+
+def _drop_descriptions(node: Object) -> None:
+    node.pop("description", None)
+    for field in node.get("properties", {}).values():
+        _drop_descriptions(field)
 
 
 def journal_definition() -> Object:

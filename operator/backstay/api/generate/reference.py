@@ -45,6 +45,7 @@ def page() -> str:
     step = specs[kinds.WORKFLOW]["steps"]["items"]["properties"]
     task = specs[kinds.JOB]["rescue"]["properties"]
     undo = step["compensate"] | {"properties": _without(step["compensate"]["properties"], task)}
+    hook = ", ".join(f"`{name}`" for name in _without(step["onStart"]["properties"], task))
     own = _without(specs[kinds.WORKFLOW], specs[kinds.TEMPLATE])
     defaults = [name for name in task if name in specs[kinds.TEMPLATE] and not name.startswith("args")]
     sections = [
@@ -70,6 +71,7 @@ def page() -> str:
         "## Step\n\nThe [task](#task) fields, some of which may be"
         " [computed](expressions.md#computed-settings), and:\n",
         _fields(_without(step, task) | {"compensate": undo}),
+        f"## Hook\n\nThe [task](#task) fields, and these of a [step](#step): {hook}.\n",
         "## JobBatch\n",
         _fields(specs[kinds.JOB_BATCH]),
         "## Queue\n",
@@ -110,6 +112,7 @@ def _rows(fields: Object, prefix: str, required: Iterable[str] = ()) -> Iterator
     for name, field in fields.items():
         inner = field.get("items", field.get("additionalProperties", field))
         leaf = _LEAVES.get(name) if "properties" in inner else None
+        leaf = "[hook](#hook)" if name in ("onStart", "finally") and "items" not in field else leaf
         kind = "[task](#task)" if name == "compensate" else leaf or _type(field)
         yield f"`{prefix}{name}`", kind + (", required" if name in required else ""), field["description"]
         if "properties" in inner and not leaf:

@@ -71,17 +71,24 @@ class ForEach(Model):
         return self
 
 
-class Step(StepTask):
+class Hook(StepTask):
+    """A step that goes with the start or the end of another. It inherits nothing from that one."""
+
+    when: Expression | None = None
+    """An expression such as `${args.notify}`. If it is false, the step is skipped."""
+    allow_failure: bool | None = None
+    """If it fails, the run goes on and its output is null."""
+    workflow: ObjectName | None = None
+    """A WorkflowTemplate to run in place of a program. Its result is the step's output."""
+
+
+class Step(Hook):
     """A task in a graph. It becomes a Job once it is runnable."""
 
     name: StepName
     """Its name, unique in the Workflow."""
     deps: list[StepName] | None = Field(None, max_length=limits.STEPS)
     """The steps to wait for."""
-    when: Expression | None = None
-    """An expression such as `${args.notify}`. If it is false, the step is skipped."""
-    allow_failure: bool | None = None
-    """If it fails, the run goes on and its output is null."""
     rescue: StepTask | None = None
     """Runs when the attempts are spent. If it completes, its output stands for the step's."""
     compensate: Undo | None = None
@@ -90,8 +97,10 @@ class Step(StepTask):
     """Use the output of the same program, if that has completed under this key."""
     for_each: ForEach | None = None
     """Run the step once for each item."""
-    workflow: ObjectName | None = None
-    """A WorkflowTemplate to run in place of a program. Its result is the step's output."""
+    on_start: Hook | None = None
+    """Runs beside the step, as `NAME-onStart`, unless the step is skipped."""
+    finally_: Hook | None = Field(None, alias="finally")
+    """Runs as `NAME-finally` once the step has ended, however it ended, unless it was skipped."""
     serial_key: Key | None = None
     """Jobs and Workflows with the same key run one at a time. May hold `${...}`."""
 
@@ -124,6 +133,8 @@ class TemplateSpec(Defaults):
     """Workers by name, for this Workflow alone."""
     steps: Annotated[list[Step] | None, Scope.GRAPH] = Field(None, min_length=1, max_length=limits.STEPS)
     """The steps."""
+    on_start: Annotated[Hook | None, Scope.GRAPH] = None
+    """Runs as the step `onStart` when the run starts. No step waits for it."""
     finally_: Annotated[list[Step] | None, Scope.GRAPH] = Field(
         None, alias="finally", max_length=limits.FINALLY_STEPS
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from backstay.api.resources.workflow import Step, TemplateSpec
 from backstay.api.stored import values
 from backstay.client.read.rows import program
-from backstay.engine.workflow.plan import written_deps
+from backstay.engine.workflow import hooks
 
 _SPECIAL = re.compile(r"[^A-Za-z0-9 ,./-]")
 _LONGEST = 60
@@ -14,15 +14,12 @@ _LONGEST = 60
 
 def flowchart(spec: TemplateSpec, title: str, direction: str) -> Iterator[str]:
     """Nodes are numbered, since a step may be named like one of Mermaid's keywords."""
-    forward, last = spec.steps or [], spec.finally_ or []
+    stages = [{each.step.name: each for each in hooks.expand(spec, stage)} for stage in ("steps", "finally")]
+    forward, last = ([each.step for each in written.values()] for written in stages)
     ids = {step.name: f"s{place}" for place, step in enumerate((*forward, *last))}
     yield f"flowchart {direction}"
     yield f"  accTitle: {title}"
-    deps = {
-        step.name: written_deps(spec, steps, place)
-        for steps in (forward, last)
-        for place, step in enumerate(steps)
-    }
+    deps = {name: waits for written in stages for name, waits in hooks.waits(written).items()}
     yield from (f"  {line}" for step in forward for line in _step(step, deps[step.name], ids))
     if last:
         yield '  subgraph last ["finally"]'
@@ -34,7 +31,7 @@ def flowchart(spec: TemplateSpec, title: str, direction: str) -> Iterator[str]:
         yield "  classDef aside stroke-dasharray: 4 3"
 
 
-def _step(step: Step, deps: list[str], ids: dict[str, str]) -> Iterator[str]:
+def _step(step: Step, deps: tuple[str, ...], ids: dict[str, str]) -> Iterator[str]:
     own = ids[step.name]
     notes = [
         f"calls {step.workflow}" if step.workflow else "",

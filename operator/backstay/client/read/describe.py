@@ -149,7 +149,8 @@ def from_ledger(report: StepReport, entry: StepResult) -> None:
 
 def why_not_started(run: Report, step: Declared) -> tuple[str, str | None, str]:
     """The phase, reason and message of a step that has no Job and no record."""
-    if run.final or (run.phase == "Compensating" and not step.is_finally):
+    follows_started_step = step.follows and run.steps[step.follows].started_at
+    if run.final or (run.phase == "Compensating" and not (step.is_finally or follows_started_step)):
         return "Cancelled", None, ""
     steps = run.steps
     if unmet := [dep for dep in step.deps if dep not in steps or not steps[dep].final]:

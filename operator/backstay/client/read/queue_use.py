@@ -9,6 +9,7 @@ from backstay.api.kinds import Kind
 from backstay.api.resources.queue import DEFAULT_QUEUE
 from backstay.api.stored.fields import task_of
 from backstay.client.namespace import Namespace
+from backstay.engine.task.definitions import steps_of
 
 Specs = dict[tuple[str, str | None], Object]
 """By namespace and name."""
@@ -45,8 +46,7 @@ class QueueUse:
         """The queues of its steps, their undos and rescues, and its sub-flows."""
         template = self._templates.get((namespace, own.get("template")), {})
         spec, inline = template | own, template.get("workers", {}) | own.get("workers", {})
-        steps = [*spec.get("steps", ()), *spec.get("finally", ())]
-        if not steps:
+        if not (steps := steps_of(spec)):
             yield spec.get("queue", DEFAULT_QUEUE)
         for step in steps:
             worker = inline.get(step.get("worker")) or self._workers.get((namespace, step.get("worker")), {})

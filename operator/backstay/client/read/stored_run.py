@@ -42,6 +42,8 @@ class Declared:
     fans_out: bool = False
     secret: bool | None = None
     """Whether its output is stored as a Secret. None if the run has no plan that can be read."""
+    follows: str | None = None
+    """For a step's `finally` hook: that step."""
 
 
 async def declared(objects: Namespace, workflow: Object) -> dict[str, Declared]:
@@ -66,7 +68,6 @@ async def declared(objects: Namespace, workflow: Object) -> dict[str, Declared]:
 def _planned(source: str, secret: bool) -> dict[str, Declared]:
     steps, shown = {}, {"worker", "handler", "command", "image", "workflow", "queue", "priority", "external"}
     planned = plan(SpecSnapshot.model_validate(values.loads(source)), secret=secret)
-    written = {step.name: step for step in (*(planned.spec.steps or ()), *(planned.spec.finally_ or ()))}
 
     def describe(task: Task, as_written: Task | None, settings: Sequence[Setting]) -> Object:
         """The plan has turned `http` and `resource` into handlers, so those are read as written."""
@@ -76,10 +77,17 @@ def _planned(source: str, secret: bool) -> dict[str, Declared]:
         return task.model_dump(include=shown, exclude_none=True) | request | waits | {COMPUTED: own}
 
     for name, node in planned.nodes.items():
-        task = describe(node.step, written[name], node.settings)
-        undo = describe(node.undo, written[name].compensate, node.undo_settings) if node.undo else None
+        task = describe(node.step, node.written.step, node.settings)
+        undo = describe(node.undo, node.written.step.compensate, node.undo_settings) if node.undo else None
         steps[name] = Declared(
-            name, [*node.deps], node.is_finally, task, undo, bool(node.step.for_each), node.secret
+            name,
+            [*node.waits_for],
+            node.is_finally,
+            task,
+            undo,
+            bool(node.step.for_each),
+            node.secret,
+            node.follows,
         )
     return steps
 

@@ -96,7 +96,15 @@ def _found(names: list[str], specs: Mapping[str, Object]) -> dict[str, Object]:
 
 
 def steps_of(spec: Object) -> list[Object]:
-    return [*(spec.get("steps") or ()), *(spec.get("finally") or ())]
+    """With its hooks. A hook has its step's `when` by default, since it is skipped with that step."""
+    steps = [*(spec.get("steps") or ()), *(spec.get("finally") or ())]
+    hooks = [
+        {"when": step.get("when"), **step[moment]}
+        for step in steps
+        for moment in ("onStart", "finally")
+        if step.get(moment)
+    ]
+    return [*steps, *hooks, *filter(None, [spec.get("onStart")])]
 
 
 def _tasks(spec: Object) -> list[Object]:

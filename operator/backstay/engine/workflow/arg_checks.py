@@ -80,8 +80,8 @@ def problems(
 
 def _unusable_expressions(plan: Plan) -> Iterator[Problem]:
     """Expressions that would show their mistake only in a pod, or in the middle of an undo."""
-    for step in (*(plan.spec.steps or ()), *(plan.spec.finally_ or ())):
-        node = plan.nodes[step.name]
+    for node in plan.nodes.values():
+        step = node.written.step
         for below, task in (((), step), (("compensate",), step.compensate), (("rescue",), step.rescue)):
             for place in computed_settings.in_references(task) if task else ():
                 yield Problem((*node.path, *below, *place), computed_settings.NOT_EVALUATED)
@@ -132,7 +132,7 @@ def _within(plan: Plan, args: _Args, calls: _Calls, *, certain: bool) -> Iterato
     if certain:
         yield from _missing(plan, args)
     for node in plan.nodes.values():
-        sure = certain and not node.step.when
+        sure = certain and not plan.may_skip(node)
         if node.step.workflow and calls.should_check(node, calls.plan_of(node.step.workflow), certain=sure):
             yield from _in_call(plan, node, args, calls, certain=sure)
 
@@ -156,6 +156,8 @@ def _missing(plan: Plan, args: _Args) -> Iterator[Problem]:
 def _certain_reads(plan: Plan) -> Iterator[tuple[str, Path, CompiledValue]]:
     for node in plan.nodes.values():
         despite_when = ("when", "items", "range") if node.has_item_condition else ("when",)
+        if (step := node.written.hook_of) and plan.may_skip(plan.nodes[step]):
+            continue
         for key, template in node.templates.items():
             if key in despite_when or not node.step.when:
                 yield f"the step {node.name!r}", node.path, template

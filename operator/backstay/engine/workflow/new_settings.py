@@ -61,8 +61,9 @@ def _task(before: Object, now: Object | None) -> Object:
     if now is None or now.get("worker") != before.get("worker"):
         return before
     task = {name: value for name, value in before.items() if name not in _settings(before)} | _settings(now)
-    for part in before.keys() & {"compensate", "rescue"}:
-        task[part] = _task(before[part], now.get(part))
+    for part in before.keys() & {"compensate", "rescue", "onStart", "finally"}:
+        if isinstance(before[part], dict):  # A run's own `finally` is a list of steps.
+            task[part] = _task(before[part], now.get(part))
     return task
 
 

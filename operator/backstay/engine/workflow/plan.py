@@ -12,6 +12,7 @@ from backstay.api.resources.workflow import Step, TemplateSpec
 from backstay.api.stored.ledger import SpecSnapshot
 from backstay.engine.task import inheritance
 from backstay.engine.workflow.computed_settings import Setting
+from backstay.engine.workflow.hooks import Written
 
 
 @dataclass(slots=True)
@@ -21,10 +22,11 @@ class Node:
     """Its place in graph order, and so its bit in a set of ancestors."""
     step: Step
     deps: tuple[str, ...]
+    waits_for: tuple[str, ...]
+    """Its deps and their hooks."""
     ancestors: int
     is_finally: bool
-    path: Path
-    """Where it is in the spec."""
+    written: Written
     reads_secret: bool = False
     """It can read an output that is stored as a Secret."""
     undo: Undo | None = None
@@ -37,6 +39,16 @@ class Node:
     settings: Sequence[Setting] = ()
     """The computed settings of the step and of its rescue."""
     undo_settings: Sequence[Setting] = ()
+
+    @property
+    def path(self) -> Path:
+        """Where it is in the spec."""
+        return self.written.path
+
+    @property
+    def follows(self) -> str | None:
+        """For a step's `finally` hook: that step."""
+        return self.written.hook_of if self.written.moment == "finally" else None
 
     @property
     def secret(self) -> bool:
@@ -71,7 +83,10 @@ class Plan:
     """How many levels of sub-flows are below it."""
 
     def edges(self, *, is_finally: bool) -> dict[str, tuple[str, ...]]:
-        return {name: node.deps for name, node in self.nodes.items() if node.is_finally == is_finally}
+        return {name: node.waits_for for name, node in self.nodes.items() if node.is_finally == is_finally}
+
+    def may_skip(self, node: Node) -> bool:
+        return bool(node.step.when or self.nodes[node.written.hook_of or node.name].step.when)
 
     def tasks(self) -> Iterator[Task]:
         """The tasks whose pod settings are known before they start."""
@@ -82,9 +97,3 @@ class Plan:
     def has_setting_from_args(self) -> bool:
         settings = (each for node in self.nodes.values() for each in (*node.settings, *node.undo_settings))
         return any("args" in each.value.roots for each in settings)
-
-
-def written_deps(spec: TemplateSpec, steps: list[Step], place: int) -> list[str]:
-    """What the step at that place waits for, whether or not those steps exist."""
-    before = [steps[place - 1].name] if spec.sequential and place else []
-    return [*dict.fromkeys([*before, *(steps[place].deps or ())])]

@@ -12,13 +12,15 @@ from backstay.api.resources.workflow import Step, WorkflowSpec
 from backstay.api.stored.ledger import SpecSnapshot
 from backstay.engine.task import artifact_rules, inheritance, programs
 from backstay.engine.task.definitions import Definitions, within
-from backstay.engine.workflow import graph, recursion
+from backstay.engine.workflow import graph, hooks, recursion
+from backstay.engine.workflow.hooks import Stage, Written
 from backstay.engine.workflow.mistakes import Mistakes
-from backstay.engine.workflow.plan import Node, Plan, written_deps
+from backstay.engine.workflow.plan import Node, Plan
 from backstay.engine.workflow.step_expressions import ExpressionCompiler
 
 _NOT_FOR_SUBFLOWS = fields_in(Task, Scope.POD, Scope.RUNNER, Scope.PROGRAM, Scope.HANDLER, Scope.ATTEMPT)
 _NOT_FOR_BATCHES = (*inheritance.PROGRAM_FIELDS, "workflow", "rescue", "external", "serial_key", "cache")
+_LONGEST_NAME = 63
 
 
 def plan(source: SpecSnapshot, *, secret: bool = False, images: bool = False) -> Plan:
@@ -52,9 +54,12 @@ class _Planner:
         spec, made = self._spec, self._plan
         if not spec.steps:
             self._mistakes.add(("spec", "steps"), "there is nothing to run: add a step")
-        self._add_stage(spec.steps or [], "steps", 0)
+        self._add_stage("steps", 0)
+        if len(made.nodes) > limits.STEPS:
+            message = f"with their hooks there are {len(made.nodes)} steps, and the limit is {limits.STEPS}"
+            self._mistakes.add(("spec", "steps"), f"{message}: move some into a sub-flow")
         forward = (1 << len(made.nodes)) - 1
-        self._add_stage(spec.finally_ or [], "finally", forward)
+        self._add_stage("finally", forward)
         self._expressions.add_run(forward)
         self._mistakes.raise_any()
         result = made.templates.get("result")
@@ -62,40 +67,57 @@ class _Planner:
         made.secret_result = self._secret or any(made.nodes[name].secret for name in read)
         return made
 
-    def _add_stage(self, steps: list[Step], stage: str, inherited: int) -> None:
-        nodes = self._plan.nodes
-        places: dict[str, int] = {}
-        for place, step in enumerate(steps):
-            if step.name in places or step.name in nodes:
-                self._mistakes.add(
-                    ("spec", stage, place, "name"), f"two steps are named {step.name!r}: rename one"
-                )
-            else:
-                places[step.name] = place
-        edges = {name: self._deps(steps, place, places, stage) for name, place in places.items()}
+    def _add_stage(self, stage: Stage, inherited: int) -> None:
+        nodes, written = self._plan.nodes, self._named(stage)
+        for each in written.values():
+            self._check_deps(each, written, stage)
+        edges = hooks.waits(written)
         if loop := graph.cycle(edges):
-            at = ("spec", stage, places[loop[0]], "deps")
-            self._mistakes.add(at, f"these steps wait for each other: {graph.describe(loop)}; remove one dep")
+            first = written[written[loop[0]].hook_of or loop[0]]
+            message = f"these steps wait for each other: {graph.describe(loop)}; remove one dep"
+            self._mistakes.add((*first.path, "deps"), message)
             self._mistakes.raise_any()
         for name in graph.in_order(edges):
-            ancestors = inherited
+            each, ancestors = written[name], inherited
             for dep in edges[name]:
                 ancestors |= nodes[dep].ancestors | 1 << nodes[dep].index
-            step, path = steps[places[name]], ("spec", stage, places[name])
-            nodes[name] = Node(name, len(nodes), step, edges[name], ancestors, stage != "steps", path)
+            deps = tuple(dep for dep in each.deps if dep in written)
+            nodes[name] = Node(
+                name, len(nodes), each.step, deps, edges[name], ancestors, stage != "steps", each
+            )
         for name, node in nodes.items():
-            if name in places:
+            if name in written:
                 with self._mistakes.collecting():
                     self._resolve(node, node.path)
+        for name, each in written.items():
+            step = nodes[each.hook_of] if each.hook_of and each.moment == "onStart" else None
+            if step and "when" in step.templates and not step.has_item_condition:
+                nodes[name].templates["step_when"] = step.templates["when"]
 
-    def _deps(self, steps: list[Step], place: int, places: dict[str, int], stage: str) -> tuple[str, ...]:
-        for number, dep in enumerate(steps[place].deps or ()):
-            if dep not in places and not self._mistakes.full:
+    def _named(self, stage: Stage) -> dict[str, Written]:
+        """The stage's steps and hooks, but for those whose name is taken."""
+        written: dict[str, Written] = {}
+        for each in hooks.expand(self._spec, stage):
+            name = each.step.name
+            if name in written or name in self._plan.nodes:
+                at = each.path if each.hook_of else (*each.path, "name")
+                self._mistakes.add(at, f"two steps are named {name!r}: rename one")
+            elif len(name) > _LONGEST_NAME:
+                message = f"the hook's name, {name!r}, is over {_LONGEST_NAME} characters"
+                self._mistakes.add(each.path, f"{message}: shorten the step's")
+            else:
+                written[name] = each
+        return written
+
+    def _check_deps(self, each: Written, written: dict[str, Written], stage: Stage) -> None:
+        for number, dep in enumerate(each.step.deps or ()):
+            at = (*each.path, "deps", number)
+            if dep in written and (step := written[dep].hook_of):
+                self._mistakes.add(at, f"a step waits for the hooks of its deps: name {step!r} instead")
+            elif dep not in written and not self._mistakes.full:
                 after_all = f"a finally step already runs after {dep!r}: remove this dep"
-                unknown = f"there is no step {dep!r} in {stage}{suggest(dep, places)}"
-                path = ("spec", stage, place, "deps", number)
-                self._mistakes.add(path, after_all if dep in self._plan.nodes else unknown)
-        return tuple(dep for dep in written_deps(self._spec, steps, place) if dep in places)
+                unknown = f"there is no step {dep!r} in {stage}{suggest(dep, written)}"
+                self._mistakes.add(at, after_all if dep in self._plan.nodes else unknown)
 
     def _resolve(self, node: Node, path: Path) -> None:
         written, defaults = node.step, inheritance.from_defaults(self._spec)

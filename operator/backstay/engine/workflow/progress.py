@@ -32,6 +32,13 @@ class RunProgress:
         edges = saga.order(plan) if self.undoing else plan.edges(is_finally=ledger.stage != "Forward")
         self._frontier = Frontier(edges)
         self._next: Node | None = None
+        self._due_hooks = {
+            name: node
+            for name, node in plan.nodes.items()
+            if node.follows and self.role(node) == "finally" and self.ended(node.follows)
+            if not (self.ended(name) or name in self.active)
+        }
+        """The `finally` hooks that have yet to begin after their step. No failure or halt holds them back."""
         self._messages = sum(bool(each.result and each.result.message) for each in ledger.steps.values())
 
     @property
@@ -45,8 +52,17 @@ class RunProgress:
         return waiting and self.plan.spec.on_failure == "Hold"
 
     @property
+    def awaits_person(self) -> bool:
+        """It is held, and the hooks of what failed have ended."""
+        return self.held and not any(
+            hook in self.active or hook in self._due_hooks
+            for name in self.failed()
+            for hook in self.plan.nodes[name].written.hooks
+        )
+
+    @property
     def halted(self) -> bool:
-        """Nothing more will start in this stage."""
+        """Nothing more will start in this stage, except the `finally` hooks of steps that had begun."""
         return self.ledger.stage == "Forward" and self.ledger.halt is not None
 
     def step(self, name: str) -> StepRecord:
@@ -68,23 +84,29 @@ class RunProgress:
         """What a Job for this step would be in this stage; None if the step has no part in it."""
         if self.ledger.stage == "Finally":
             return "finally" if node.is_finally else None
-        return None if node.is_finally or self.ledger.stage == "Done" else "undo" if self.undoing else "step"
+        if node.is_finally or self.ledger.stage == "Done":
+            return None
+        return "undo" if self.undoing else "finally" if node.follows else "step"
 
     def take(self) -> Node | None:
         """The next step to begin, if one may."""
         limit = self.plan.spec.parallelism
-        if self.halted or self.held or (limit and len(self.active) >= limit) or not (node := self._peek()):
+        if limit and len(self.active) >= limit:
             return None
-        self.adopt(node.name)
+        node = next(iter(self._due_hooks.values()), None)
+        if node := node or (None if self.halted or self.held else self._peek()):
+            self.adopt(node.name)
         return node
 
     def adopt(self, name: str) -> None:
         self.active[name] = None
+        self._due_hooks.pop(name, None)
 
     def record(self, name: str, entry: StepResult) -> None:
         """The step, or in that stage its undo, has ended."""
         node, record = self.plan.nodes[name], self.step(name)
         self.active.pop(name, None)
+        self._due_hooks.pop(name, None)
         self._next = None if self._next is node else self._next
         said = entry.message or entry.reason or entry.phase
         entry.message = values.clip(entry.message, _MESSAGE) if entry.message else None
@@ -97,6 +119,11 @@ class RunProgress:
         self._messages += bool(entry.message)
         if self._messages > _MESSAGES:
             entry.message = None
+        for hook in (self.plan.nodes[each] for each in node.written.hooks):
+            if hook.follows and not (self.undoing or self.ended(hook.name) or hook.name in self.active):
+                self._due_hooks[hook.name] = hook
+                if entry.phase == "Skipped":
+                    self.record(hook.name, StepResult(phase="Skipped"))
 
     def _record_result(self, node: Node, record: StepRecord, entry: StepResult, said: str) -> None:
         if before := record.result:
@@ -135,7 +162,8 @@ class RunProgress:
     @property
     def needs_result(self) -> bool:
         """Every step has passed, and the run's `result` must be computed for `succeed`."""
-        return self.ledger.stage == "Forward" and not (self.ledger.cause or self.active or self._peek())
+        is_busy = self.active or self._due_hooks
+        return self.ledger.stage == "Forward" and not (self.ledger.cause or is_busy or self._peek())
 
     def succeed(self, result: str | None) -> None:
         self.ledger.result = result
@@ -144,7 +172,8 @@ class RunProgress:
     def advance(self) -> bool:
         """Go on to the next stage if this one is over, and say whether it was."""
         ledger = self.ledger
-        if self.active or self.held or ledger.stage == "Done" or (not self.halted and self._peek()):
+        is_busy = self.active or self._due_hooks
+        if is_busy or self.held or ledger.stage == "Done" or (not self.halted and self._peek()):
             return False
         if self.halted:
             ledger.stage = "Undo"

@@ -15,7 +15,7 @@ def check_retry(run: RunProgress, *, nested: bool) -> None:
     # The caller of a nested run that completed has already gone on with its result.
     if not nested and _completed_with_failed_items(run):
         return
-    if not run.held and (ledger.stage != "Done" or ledger.outcome == WorkflowPhase.COMPLETED):
+    if not run.awaits_person and (ledger.stage != "Done" or ledger.outcome == WorkflowPhase.COMPLETED):
         state = ledger.outcome if ledger.stage == "Done" else "still going"
         raise Declined(
             f"it is {state}: only a run that is Held, did not complete or has items to rerun is retried"
@@ -34,7 +34,10 @@ def retry(run: RunProgress) -> None:
 
 
 def _go_forward_again(run: RunProgress) -> None:
-    """Rerun what failed under the same keys; and under new keys, what was undone and its dependants."""
+    """Rerun what failed under the same keys; and under new keys, what was undone and its dependants.
+
+    A step that runs again has its hooks run again, under new keys.
+    """
     ledger = run.ledger
     failed, afresh = {*run.failed(), *_completed_with_failed_items(run)}, set[str]()
     reopen(run, "Forward")
@@ -46,6 +49,10 @@ def _go_forward_again(run: RunProgress) -> None:
             ledger.steps[name] = StepRecord(epoch=ledger.round, round=ledger.round)
         elif record and name in failed:
             record.redo, record.round = True, ledger.round
+    for name, node in run.plan.nodes.items():
+        if name in afresh or name in failed:
+            for hook in node.written.hooks:
+                ledger.steps[hook] = StepRecord(epoch=ledger.round, round=ledger.round)
 
 
 def _completed_with_failed_items(run: RunProgress) -> list[str]:

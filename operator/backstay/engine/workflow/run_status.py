@@ -19,7 +19,7 @@ from backstay.engine.workflow import saga, step_args
 from backstay.engine.workflow.plan import Plan
 from backstay.engine.workflow.progress import RunProgress, passes
 
-_WORK_FIELDS = ("workers", "finally", "result", "accumulate", "serialKey")
+_WORK_FIELDS = ("workers", "onStart", "finally", "result", "accumulate", "serialKey")
 _NAMED = 3
 _TELLING = (WaitsOn.POD, WaitsOn.CLUSTER)
 
@@ -169,9 +169,8 @@ def describe(
     if paused and ledger.stage == "Forward" and not cause:
         reason, doing = Reason.SUSPENDED, "it is suspended"
     undoing = run.undoing or (run.halted and status.undoable)
-    status.phase = (
-        WorkflowPhase.HELD if run.held else WorkflowPhase.COMPENSATING if undoing else WorkflowPhase.RUNNING
-    )
+    going = WorkflowPhase.COMPENSATING if undoing else WorkflowPhase.RUNNING
+    status.phase = WorkflowPhase.HELD if run.awaits_person else going
     status.reason = cause.reason if cause else reason
     status.message = "; ".join(filter(None, (values.clip(cause.message, 600) if cause else "", doing)))
 
@@ -189,7 +188,7 @@ def _final_message(run: RunProgress, cause: Cause) -> str:
     last = [
         name
         for name, record in records.items()
-        if run.plan.nodes[name].is_finally
+        if (run.plan.nodes[name].is_finally or run.plan.nodes[name].follows)
         and name != cause.step
         and record.result
         and not passes(record.result)

@@ -60,7 +60,7 @@ def keep(run: RunProgress, node: Node, request: Request, job: Object | None, run
     if job and not is_final(job):
         raise Declined(f"the step has started: ask its Job, {job['metadata']['name']}", Refusal.ASK_THE_JOB)
     earlier = values.loads(record.answer)["action"] if record.answer else "verdict" in status and "complete"
-    if earlier or run.ledger.stage == "Done" or not (node.is_finally or _goes_forward(run)):
+    if earlier or run.ledger.stage == "Done" or not (_runs_regardless(run, node) or _goes_forward(run)):
         raise answers.refusal(request.action, earlier or None, "the run has stopped")
     if values.is_secret(given_output(request, run_name, secret=node.secret)) and not node.secret:
         raise Declined(
@@ -72,6 +72,11 @@ def keep(run: RunProgress, node: Node, request: Request, job: Object | None, run
             f"a run keeps {limits.EARLY_ANSWERS} bytes of early answers: answer once the step has started"
         )
     record.answer = text
+
+
+def _runs_regardless(run: RunProgress, node: Node) -> bool:
+    step = node.follows
+    return node.is_finally or bool(step and not run.undoing and (step in run.active or run.ended(step)))
 
 
 def _goes_forward(run: RunProgress) -> bool:

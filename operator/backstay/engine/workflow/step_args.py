@@ -16,7 +16,7 @@ from backstay.engine.workflow.plan import Node, Plan
 from backstay.engine.workflow.progress import RunProgress
 from backstay_worker import codec
 
-_FORWARD = ("args", "key", "cache", "when", "items", "range", "rescue", "artifacts")
+_FORWARD = ("args", "key", "cache", "when", "step_when", "items", "range", "rescue", "artifacts")
 _UNDO = ("args", "key", "undo", "undo_artifacts")
 TOO_LARGE_CURE = (
     "pass less, read it in a handler with job.outputs, give the list to a forEach, "
@@ -127,7 +127,7 @@ class Bindings:
         plan = self._run.plan
         if not plan.spec.accumulate or (node is None and "result" in plan.templates):
             return 0
-        return node.ancestors if node else (1 << len(plan.spec.steps or ())) - 1
+        return node.ancestors if node else (1 << len(plan.edges(is_finally=False))) - 1
 
     def _unmerged(self, ancestors: int) -> tuple[Object, list[str]]:
         """What has been accumulated towards these ancestors, and the steps still to be laid over it."""
@@ -138,7 +138,7 @@ class Bindings:
         while rest:
             node = self._order[(rest & -rest).bit_length() - 1]
             rest &= rest - 1
-            if not node.step.for_each:
+            if not (node.step.for_each or node.written.moment):
                 names.append(node.name)
         return merged, names
 
@@ -157,16 +157,19 @@ class Bound:
 
     def __init__(self, node: Node, scope: Object, undo_scope: Object, inherited: Object) -> None:
         self._node, self._scope, self._undo_scope = node, scope, undo_scope
+        self._subject = node.follows or node.name
         self._base = {**inherited, **inheritance.data_args(node.step)}
 
     def skipped(self) -> bool:
+        if self._is_false(self._scope, "step_when"):
+            return True
         return not self._node.has_item_condition and self._is_false(self._scope)
 
     def skips_item(self, item: Any) -> bool:
         return self._is_false({**self._scope, "item": item})
 
-    def _is_false(self, scope: Object) -> bool:
-        wanted = self._render("when", "when", scope, True)
+    def _is_false(self, scope: Object, key: str = "when") -> bool:
+        wanted = self._render(key, "when", scope, True)
         if not isinstance(wanted, bool):
             raise ArgsError("when: it must give true or false; compare the value, as in ${args.count > 0}")
         return not wanted
@@ -281,12 +284,12 @@ class Bound:
         return self._evaluate(template, field, scope, secret=secret)
 
     def _evaluate(self, template: CompiledValue, field: str, scope: Object, *, secret: bool) -> Any:
-        null_below = ("steps", self._node.name, "output") if self._has_failed(scope) else ()
+        null_below = ("steps", self._subject, "output") if self._has_failed(scope) else ()
         return render(template, scope, field, secret=secret, null_below=null_below)
 
     def _has_failed(self, scope: Object) -> bool:
-        """A step that failed has no output, and an undo that reads it must run all the same."""
-        return bool(scope["steps"].get(self._node.name, {}).get("phase", "Completed") != "Completed")
+        """A step that failed has no output, and an undo or a hook that reads it must run all the same."""
+        return bool(scope["steps"].get(self._subject, {}).get("phase", "Completed") != "Completed")
 
 
 def within_limit(value: Any, field: str) -> str:

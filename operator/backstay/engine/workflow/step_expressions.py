@@ -150,7 +150,7 @@ class ExpressionCompiler:
                 if (other := self._plan.nodes.get(name)) is None:
                     self._mistakes.add(path, f"there is no step {name!r}{suggest(name, self._plan.nodes)}")
                 elif not seen >> other.index & 1 and path[: len(other.path)] == other.path:
-                    message = "only a step's undo can read the step itself; a rescue's program gets `forward`"
+                    message = "only its undo and its finally can read it; a rescue's program gets `forward`"
                     self._mistakes.add(path, message)
                 elif not seen >> other.index & 1:
                     cure = "add it to deps" if len(path) > 3 else "it has not run when this is needed"

@@ -167,7 +167,7 @@ class LiveRun:
     async def advance(self, *, paused: bool) -> bool:
         """Do the next piece of work. Returns whether there is more to do at once."""
         run = self.run
-        paused = paused and run.ledger.stage == "Forward"
+        paused = paused and run.ledger.stage == "Forward" and not run.halted
         progress = [await self._advance_fan_out(name, paused=paused) for name in list(self._fan_outs)]
         if self.must_store:
             return True
