@@ -253,7 +253,7 @@ class TestLauncher:
         assert run(pods.launcher.log_tail(namespace, "a")) == "one\ntwo\n"
 
         async def lines():
-            return [line async for line in KubeLogs(server).read(namespace, "a", follow=True)]
+            return [line async for line in KubeLogs(server).read_log(namespace, "a", follow=True)]
 
         assert run(lines()) == ["one", "two"]
         run(pods.launcher.stop(namespace, "a"))

@@ -1,8 +1,10 @@
-"""The real clock."""
+"""The real clock, and sleeping by any clock."""
 
 import asyncio
 from collections.abc import Callable
 from datetime import UTC, datetime
+
+from backstay.ports import Clock
 
 # The event loop's clock and the wall clock drift apart, so a long wait is checked now and then.
 _LONGEST_SLEEP = 600.0
@@ -33,3 +35,13 @@ class SystemClock:
 
     def call_at(self, when: datetime, callback: Callable[[], None]) -> _Alarm:
         return _Alarm(when, callback)
+
+
+async def sleep_until(clock: Clock, when: datetime) -> None:
+    if when > clock.now():
+        woken = asyncio.Event()
+        timer = clock.call_at(when, woken.set)
+        try:
+            await woken.wait()
+        finally:
+            timer.cancel()

@@ -1,7 +1,7 @@
 """Running calls together, and for a limited time."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
@@ -17,6 +17,30 @@ async def stop(tasks: Iterable[asyncio.Future[Any]]) -> None:
     for task in tasks:
         task.cancel()
     await asyncio.gather(*tasks, return_exceptions=True)
+
+
+class Tasks:
+    """Background tasks that are stopped together. `on_error` is given whatever one of them raises."""
+
+    def __init__(self, on_error: Callable[[BaseException], object]) -> None:
+        self._on_error = on_error
+        self._running: dict[asyncio.Task[Any], None] = {}
+
+    def __len__(self) -> int:
+        return len(self._running)
+
+    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        self._running[task := asyncio.create_task(work)] = None
+        task.add_done_callback(self._ended)
+        return task
+
+    async def close(self) -> None:
+        await stop(self._running)
+
+    def _ended(self, task: asyncio.Task[Any]) -> None:
+        del self._running[task]
+        if not task.cancelled() and (error := task.exception()):
+            self._on_error(error)
 
 
 async def gather(calls: Iterable[Awaitable[T]]) -> list[T]:

@@ -2,9 +2,9 @@
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
 from contextlib import aclosing
-from typing import cast
+from typing import TypeVar
 
 from backstay.api.base import Object
 from backstay.api.stored.fields import uid_of, version_of
@@ -14,6 +14,7 @@ from backstay.ports import Change, Listing
 Listener = Callable[[Object | None, Object | None], None]
 """Given an object before and after a change; None where it did not, or does not, exist."""
 
+T = TypeVar("T")
 _TOMBSTONES = 2_000
 
 
@@ -94,29 +95,28 @@ class Mirror:
 
 
 class Follower:
-    """Feeds a Mirror from a watch until `task` is cancelled.
+    """Gives `take` each event of a watch, until `task` is cancelled.
 
     `changed` is called after each event but the first listing, and when the watch ends.
     """
 
     def __init__(
-        self, mirror: Mirror, events: AsyncIterator[Listing | Change], changed: Callable[[], None]
+        self, events: AsyncGenerator[T], take: Callable[[T], object], changed: Callable[[], None]
     ) -> None:
-        self.mirror, self._changed, self._listed = mirror, changed, asyncio.Event()
-        self.task = asyncio.create_task(self._follow(cast(AsyncGenerator[Listing | Change], events)))
+        self._changed, self._listed = changed, asyncio.Event()
+        self.task = asyncio.create_task(self._follow(events, take))
 
-    async def listed(self) -> Mirror:
+    async def listed(self) -> None:
         """Waits for the first listing. Raises what ended the watch, if it has ended."""
         await self._listed.wait()
         if self.task.done():
             self.task.result()
-        return self.mirror
 
-    async def _follow(self, events: AsyncGenerator[Listing | Change]) -> None:
+    async def _follow(self, events: AsyncGenerator[T], take: Callable[[T], object]) -> None:
         try:
             async with aclosing(events):
                 async for event in events:
-                    self.mirror.apply(event)
+                    take(event)
                     if self._listed.is_set():
                         self._changed()
                     self._listed.set()

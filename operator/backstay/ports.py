@@ -102,7 +102,7 @@ class Store(Protocol):
 
     def watch(
         self, kind: Kind, namespace: str | None, selector: str = "", name: str | None = None
-    ) -> AsyncIterator[Listing | Change]:
+    ) -> AsyncGenerator[Listing | Change]:
         """A Listing, then changes, for ever; after a gap, another Listing.
 
         It rides out passing faults, and raises Refused. Changes may repeat or come late.
@@ -118,7 +118,14 @@ class OperatorStore(Store, Protocol):
         """
 
 
-class Launcher(Protocol):
+class Logs(Protocol):
+    def read_log(
+        self, namespace: str, name: str, *, follow: bool, last: int | None = None
+    ) -> AsyncGenerator[str]:
+        """What a process has printed, or its `last` lines, without their ends. Raises NotFound."""
+
+
+class Launcher(Logs, Protocol):
     """Runs processes: pods on a cluster."""
 
     def watch(self) -> AsyncIterator[Sequence[Process]]:
@@ -142,21 +149,11 @@ class Launcher(Protocol):
     async def log_tail(self, namespace: str, name: str) -> str:
         """The last few KiB that it printed, or nothing if they cannot be read."""
 
-    def read_log(
-        self, namespace: str, name: str, *, follow: bool, last: int | None = None
-    ) -> AsyncGenerator[str]:
-        """As `Logs.read`, starting no more than `last` lines from the end."""
-
     def follow_log(self, namespace: str, name: str, since: int) -> AsyncGenerator[tuple[int, str]]:
         """Its lines until it ends, each with its time in nanoseconds. Some may be earlier than `since`."""
 
     async def identify(self, token: str) -> tuple[str, str] | None:
         """The namespace and name of the process that this token was issued to, if we started it."""
-
-
-class Logs(Protocol):
-    def read(self, namespace: str, pod: str, *, follow: bool = False) -> AsyncIterator[str]:
-        """The lines that a process has printed, without their ends. Raises NotFound."""
 
 
 class Files(Protocol):

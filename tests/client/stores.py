@@ -77,7 +77,7 @@ class PodLogs:
     def __init__(self):
         self.pods = {}
 
-    async def read(self, namespace, pod, *, follow=False):
+    async def read_log(self, namespace, pod, *, follow=False):
         if pod not in self.pods:
             raise NotFound(pod)
         for line in self.pods[pod]:

@@ -57,7 +57,7 @@ class Bench:
 
     def first_line(self):
         async def read():
-            async with aclosing(self.launcher.read("n", "p", follow=True)) as lines:
+            async with aclosing(self.launcher.read_log("n", "p", follow=True)) as lines:
                 return await anext(lines)
 
         return self.run(read())

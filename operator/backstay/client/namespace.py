@@ -7,9 +7,9 @@ import builtins
 import random
 import re
 import sys
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
-from typing import TypeVar, cast
+from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from backstay.api import kinds, names
@@ -90,7 +90,7 @@ class _Patient:
 
     def watch(
         self, kind: Kind, namespace: str | None, selector: str = "", name: str | None = None
-    ) -> AsyncIterator[Listing | Change]:
+    ) -> AsyncGenerator[Listing | Change]:
         return self._store.watch(kind, namespace, selector, name)
 
     async def _repeat(self, call: Callable[[], Awaitable[T]], writes: str | None = None) -> T:
@@ -219,8 +219,7 @@ class Namespace:
         """With the UID of a `family` in the journal, it gives Listings of all its members instead."""
         if family:
             return aclosing(self._listings_of(family))
-        events = self.store.watch(kind, self.namespace, selector, name)
-        return aclosing(cast(AsyncGenerator[Listing | Change, None], events))
+        return aclosing(self.store.watch(kind, self.namespace, selector, name))
 
     async def _listings_of(self, family: str) -> AsyncGenerator[Listing | Change, None]:
         async with aclosing(self.members.follow(family)) as states:

@@ -132,16 +132,16 @@ class LocalLauncher:
         pod = self._pods.get((namespace, name))
         return pod.log.tail() if pod else ""
 
-    def read_log(
+    async def read_log(
         self, namespace: str, name: str, *, follow: bool, last: int | None = None
     ) -> AsyncGenerator[str]:
         """A local log is short already, so `last` is not applied."""
-        return self.read(namespace, name, follow=follow)
+        async for line in self._existing(namespace, name).log.read(follow=follow):
+            yield line
 
     async def follow_log(self, namespace: str, name: str, since: int) -> AsyncGenerator[tuple[int, str]]:
         """A local line has no time, so it is given that of the process's creation, plus its number."""
-        if (pod := self._pods.get((namespace, name))) is None:
-            raise NotFound(f'the process "{name}" is gone, and its log with it')
+        pod = self._existing(namespace, name)
         created = int(pod.process.created_at.timestamp()) * 10**9
         async for number, line in pod.log.copy():
             yield created + number, line
@@ -153,11 +153,10 @@ class LocalLauncher:
     async def identify(self, token: str) -> Key | None:
         return self._tokens.get(token)
 
-    async def read(self, namespace: str, pod: str, *, follow: bool = False) -> AsyncGenerator[str]:
-        if (namespace, pod) not in self._pods:
-            raise NotFound(f'the process "{pod}" is gone, and its log with it')
-        async for line in self._pods[namespace, pod].log.read(follow=follow):
-            yield line
+    def _existing(self, namespace: str, name: str) -> Pod:
+        if (pod := self._pods.get((namespace, name))) is None:
+            raise NotFound(f'the process "{name}" is gone, and its log with it')
+        return pod
 
     async def _run(self, pod: Pod) -> None:
         """Run it to its end, and record its exit code. Raises Misconfigured."""

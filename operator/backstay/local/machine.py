@@ -8,11 +8,10 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
-from aiohttp import web
-
 from backstay.api.base import Object, Resource
 from backstay.client.connection import Connection
 from backstay.clock import SystemClock
+from backstay.http_server import serve
 from backstay.local.bucket import FolderBucket
 from backstay.local.launcher import LocalLauncher
 from backstay.local.operating import SETTINGS, closing_bucket, operating
@@ -99,12 +98,5 @@ async def machine(
 
 @asynccontextmanager
 async def _gateway(operator: Operator) -> AsyncIterator[str]:
-    runner = web.AppRunner(
-        application(operator), access_log=None, handler_cancellation=True, shutdown_timeout=0.1
-    )
-    await runner.setup()
-    try:
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
-        yield f"http://127.0.0.1:{runner.addresses[0][1]}"
-    finally:
-        await runner.cleanup()
+    async with serve(application(operator), 0, local=True) as port:
+        yield f"http://127.0.0.1:{port}"

@@ -14,7 +14,7 @@ class MirroredStore:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._followers: dict[tuple[Kind, str | None], Follower] = {}
+        self._followers: dict[tuple[Kind, str | None], tuple[Mirror, Follower]] = {}
         self.changed = asyncio.Event()
         """Set at the next change, and then replaced: take it before reading."""
         self.get, self.watch = store.get, store.watch
@@ -23,11 +23,12 @@ class MirroredStore:
 
     async def list(self, kind: Kind, namespace: str | None, selector: str = "") -> Listing:
         chosen = selectors.parse(selector)
-        if (follower := self._followers.get((kind, namespace))) is None:
-            events = self._store.watch(kind, namespace)
-            follower = self._followers[kind, namespace] = Follower(Mirror(), events, self.announce)
+        if (kind, namespace) not in self._followers:
+            events, mirror = self._store.watch(kind, namespace), Mirror()
+            self._followers[kind, namespace] = mirror, Follower(events, mirror.apply, self.announce)
+        mirror, follower = self._followers[kind, namespace]
         try:
-            mirror = await follower.listed()
+            await follower.listed()
         except StoreError:
             # The watch was refused. The next listing tries again.
             self._followers.pop((kind, namespace), None)
@@ -40,4 +41,4 @@ class MirroredStore:
         self.changed = asyncio.Event()
 
     async def aclose(self) -> None:
-        await stop(follower.task for follower in self._followers.values())
+        await stop(follower.task for _, follower in self._followers.values())

@@ -15,7 +15,7 @@ class Chunks:
 
 def follow(server, since=0):
     async def read():
-        return [each async for each in logs.KubeLogs(server).follow("shop", "pod", since)]
+        return [each async for each in logs.KubeLogs(server).follow_log("shop", "pod", since)]
 
     return asyncio.run(read())
 

@@ -55,7 +55,7 @@ class BatchResults:
             self._reading = None
             self._announce()
         elif self._reading is None:
-            self._reading = self._waiter.spawn(self._catch_up())
+            self._reading = self._waiter.tasks.spawn(self._catch_up())
 
     def result(self, position: int) -> asyncio.Future[Any]:
         """A future and not a task, since a caller may wait for a million."""

@@ -3,7 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Mapping, Sequence
-from contextlib import aclosing
+from functools import partial
 
 from backstay.api import kinds, names
 from backstay.api.base import Object
@@ -94,31 +94,6 @@ class Descendants:
         return self._families[root]
 
 
-class _Followed:
-    """The newest state of one family, until `task` is cancelled."""
-
-    def __init__(self, objects: Namespace, root: str, changed: asyncio.Event) -> None:
-        self._now, self._changed, self._read = Family(), changed, asyncio.Event()
-        self.task = asyncio.create_task(self._follow(objects, root))
-
-    async def now(self) -> Family:
-        await self._read.wait()
-        if self.task.done():
-            self.task.result()
-        return self._now
-
-    async def _follow(self, objects: Namespace, root: str) -> None:
-        try:
-            async with aclosing(objects.members.follow(root)) as states:
-                async for family in states:
-                    self._now = family
-                    if self._read.is_set():
-                        self._changed.set()
-                    self._read.set()
-        finally:
-            self._read.set()
-
-
 class _Watched:
     """The objects that one watch selects, by name and by run."""
 
@@ -128,11 +103,12 @@ class _Watched:
         self.deleted: Object | None = None
         self._namespace = objects.namespace
         events = objects.store.watch(kind, objects.namespace, selector, name)
-        self.follower = Follower(Mirror(self._index), events, changed.set)
+        self._mirror = Mirror(self._index)
+        self.follower = Follower(events, self._mirror.apply, changed.set)
 
     @property
     def by_name(self) -> Mapping[str, Object]:
-        return self.follower.mirror.named(self._namespace)
+        return self._mirror.named(self._namespace)
 
     def _index(self, old: Object | None, new: Object | None) -> None:
         if new:
@@ -154,7 +130,7 @@ class LiveDescendants(Descendants):
         self._root, self._outermost = root, (label(root, names.WORKFLOW) or own) if nested else None
         self._watches: dict[tuple[Kind, str, str | None], _Watched] = {}
         self._used: set[tuple[Kind, str, str | None] | str] = set()
-        self._followed: dict[str, _Followed] = {}
+        self._followed: dict[str, Follower] = {}
         self._changed = asyncio.Event()
 
     async def _stored(self, kind: Kind, name: str) -> Object | None:
@@ -169,9 +145,11 @@ class LiveDescendants(Descendants):
 
     async def _family(self, root: str) -> Family:
         if root not in self._followed:
-            self._followed[root] = _Followed(self._objects, root, self._changed)
+            states, take = self._objects.members.follow(root), partial(self._families.__setitem__, root)
+            self._followed[root] = Follower(states, take, self._changed.set)
         self._used.add(root)
-        return await self._followed[root].now()
+        await self._followed[root].listed()
+        return self._families[root]
 
     async def rounds(self) -> AsyncGenerator[Object, None]:
         """The root, now and whenever something that the last round read has changed. Raises Deleted."""
@@ -208,6 +186,8 @@ class LiveDescendants(Descendants):
     async def _stop_unused(self) -> None:
         watches = [self._watches.pop(key).follower.task for key in self._watches.keys() - self._used]
         families = [self._followed.pop(root).task for root in self._followed.keys() - self._used]
+        for root in self._families.keys() - self._followed.keys():
+            del self._families[root]
         await stop([*watches, *families])
         self._used.clear()
 

@@ -1,7 +1,7 @@
 """Runs that are archived in the object store. One is read through a Store that holds only its snapshot."""
 
 import builtins
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Collection, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Mapping
 from contextlib import aclosing, suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -194,10 +194,10 @@ class _SnapshotStore:
 
     patch = write_status = delete = create
 
-    def watch(self, *_: object, **__: object) -> AsyncIterator[Listing | Change]:
+    def watch(self, *_: object, **__: object) -> AsyncGenerator[Listing | Change]:
         raise Refused("Invalid", "an archived run cannot be watched")
 
-    async def read(self, namespace: str, pod: str, *, follow: bool = False) -> AsyncGenerator[str, None]:
+    async def read_log(self, *_: object, **__: object) -> AsyncGenerator[str, None]:
         for line in builtins.list[str]():
             yield line
 

@@ -1,9 +1,8 @@
 """A client's copy of a namespace's live journal."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
-from typing import cast
 
 from backstay.api import kinds
 from backstay.api.base import Object
@@ -13,7 +12,7 @@ from backstay.concurrency import stop
 from backstay.outputs.backend import ValueLost, ValueMissing
 from backstay.outputs.journal_reader import JournalReader
 from backstay.outputs.versions import NewerVersion
-from backstay.ports import Change, Listing, Refused, Store
+from backstay.ports import Listing, Refused, Store
 
 UNREADABLE = (Refused, ValueLost, NewerVersion)
 Families = dict[str, dict[str, Object]]
@@ -97,9 +96,10 @@ class LiveLog:
         return self._reader.contents.families if self._head else {}
 
     async def _follow(self) -> None:
-        events = self._store.watch(kinds.JOURNAL, self._namespace, "", journal.HEAD)
         try:
-            async with aclosing(cast(AsyncGenerator[Listing | Change], events)) as events:
+            async with aclosing(
+                self._store.watch(kinds.JOURNAL, self._namespace, "", journal.HEAD)
+            ) as events:
                 async for event in events:
                     self.listings += isinstance(event, Listing)
                     for head in event.objects if isinstance(event, Listing) else [event.object]:

@@ -1,9 +1,8 @@
 """The lines that Jobs have printed in one pod, which they may share."""
 
 from collections import Counter
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
-from typing import cast
 
 from backstay.api import names
 from backstay.api.base import Object
@@ -47,11 +46,9 @@ class PodLog:
         self.unknown_jobs = set()
         if not self._jobs:
             return
-        stream: AsyncIterator[str] = self._objects.connection.logs.read(
-            self._objects.namespace, self.name, follow=follow
-        )
+        stream = self._objects.connection.logs.read_log(self._objects.namespace, self.name, follow=follow)
         with suppress(NotFound):
-            async with aclosing(cast(AsyncGenerator[str, None], stream)) as lines:
+            async with aclosing(stream) as lines:
                 async for text in lines:
                     if line := self._line(text):
                         seen[line.job] += 1

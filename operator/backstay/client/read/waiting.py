@@ -28,7 +28,7 @@ from backstay.client.read.describe import stored_output
 from backstay.client.read.report import Report
 from backstay.client.read.reporter import Detail, Reporter
 from backstay.client.ref import Ref, Target
-from backstay.concurrency import stop
+from backstay.concurrency import Tasks
 from backstay.outputs.value_store import ValueLost
 from backstay.ports import Change, Listing, StoreError
 from backstay_worker import codec
@@ -78,14 +78,14 @@ class Waiter:
         self._tracked: weakref.WeakValueDictionary[str, Tracked] = weakref.WeakValueDictionary()
         self._batches: weakref.WeakValueDictionary[str, BatchResults] = weakref.WeakValueDictionary()
         self._watches: dict[tuple[Kind, str, str | None, str], _Watch] = {}
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self.tasks = Tasks(lambda _: None)  # A read that failed is made again when its result is asked for.
         self.is_closed = False
 
     async def close(self) -> None:
         self.is_closed = True
         for tracked in [*self._tracked.values()]:
             self._announce(tracked)
-        await stop(self._tasks)
+        await self.tasks.close()
 
     @contextmanager
     def creating(self, kind: Kind) -> Iterator[list[Listing | Change]]:
@@ -225,7 +225,7 @@ class Waiter:
     async def _own_outcome(self, tracked: Tracked) -> _Output | Report | Tracked:
         await self.final(tracked)
         if (task := tracked.outcome) is None or (task.done() and (task.cancelled() or task.exception())):
-            task = tracked.outcome = self.spawn(self._outcome(tracked.body))
+            task = tracked.outcome = self.tasks.spawn(self._outcome(tracked.body))
         if not task.done():
             await asyncio.wait([task])
         if task.cancelled():
@@ -254,7 +254,7 @@ class Waiter:
             and is_final(tracked.body)
             and not self.is_closed
         ):
-            tracked.outcome = self.spawn(self._outcome(tracked.body))
+            tracked.outcome = self.tasks.spawn(self._outcome(tracked.body))
 
     async def _outcome(self, body: Object) -> _Output | Report | Tracked:
         status, ref = body["status"], Ref.of(body)
@@ -286,7 +286,7 @@ class Waiter:
         return watch
 
     def _start(self, watch: _Watch) -> None:
-        watch.error, watch.task = None, self.spawn(self._follow(watch))
+        watch.error, watch.task = None, self.tasks.spawn(self._follow(watch))
 
     async def _follow(self, watch: _Watch) -> None:
         try:
@@ -322,18 +322,6 @@ class Waiter:
             if watch.task and not watch.selector and not watch.members:
                 watch.task.cancel()
                 del self._watches[key]
-
-    def spawn(self, call: Any) -> asyncio.Task[Any]:
-        """The task ends when the client is closed."""
-        task = asyncio.create_task(call)
-        self._tasks.add(task)
-        task.add_done_callback(self._task_done)
-        return task
-
-    def _task_done(self, task: asyncio.Task[Any]) -> None:
-        self._tasks.discard(task)
-        if not task.cancelled():
-            task.exception()  # A read that failed is made again if its result is ever asked for.
 
 
 def _ending(body: Object) -> tuple[object, ...]:

@@ -84,7 +84,7 @@ class SharedWrites:
         key = values.dumps(work.spec), work.traceparent
         if key not in self._lines:
             self._lines[key] = _Line()
-            self._session.waiter.spawn(self._serve(key, work))
+            self._session.waiter.tasks.spawn(self._serve(key, work))
         self._lines[key].args += work.args
         stored: asyncio.Future[Ref] = asyncio.get_running_loop().create_future()
         self._lines[key].callers.append(stored)

@@ -1,6 +1,7 @@
 """`map`: uploading items in pages, and streaming the results."""
 
 import asyncio
+import itertools
 import secrets
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import aclosing, suppress
@@ -17,6 +18,7 @@ from backstay.client.ref import Ref
 from backstay.client.session import Session
 from backstay.client.submit import build, create
 from backstay.client.submit.build import Handler, invalid
+from backstay.clock import sleep_until
 from backstay.concurrency import stop, within
 from backstay.ports import AlreadyExists, Conflict, NotFound, StoreError
 from backstay_worker import codec
@@ -160,15 +162,9 @@ class Upload:
         return bool(body["metadata"].get("annotations", {}).get(names.UPLOADING, "").startswith(self._token))
 
     async def _beat(self) -> None:
-        clock, due, beats = self._objects.connection.clock, asyncio.Event(), 0
-        while True:
-            timer = clock.call_at(clock.now() + HEARTBEAT, due.set)
-            try:
-                await due.wait()
-            finally:
-                timer.cancel()
-            due.clear()
-            beats += 1
+        clock = self._objects.connection.clock
+        for beats in itertools.count(1):
+            await sleep_until(clock, clock.now() + HEARTBEAT)
             try:
                 await self._mark(f"{self._token}-{beats}")
             except NotFound:

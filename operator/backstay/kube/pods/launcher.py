@@ -7,6 +7,7 @@ from contextlib import aclosing, suppress
 from backstay.api import kinds, names
 from backstay.api.base import Object
 from backstay.api.stored.fields import uid_of
+from backstay.concurrency import stop
 from backstay.engine.process import Launch, Process
 from backstay.kube.apiserver.http import Server
 from backstay.kube.apiserver.store import KubeStore
@@ -22,15 +23,16 @@ from backstay.ports import AlreadyExists, Conflict, NotFound, Refused, StoreErro
 _SELECTOR = f"{names.MANAGED_BY}={names.MANAGER}"
 
 
-class PodLauncher:
+class PodLauncher(KubeLogs):
     """Serves `namespaces`, or all with None. Ignores any pod that `signer` did not sign."""
 
     def __init__(
         self, server: Server, store: KubeStore, site: Site, signer: Signer, namespaces: Sequence[str] | None
     ) -> None:
-        self._server, self._store, self._site, self._signer = server, store, site, signer
+        super().__init__(server)
+        self._store, self._site, self._signer = store, site, signer
         self._namespaces = namespaces
-        self.tracker, self._tokens, self._logs = PodTracker(signer), Tokens(server), KubeLogs(server)
+        self.tracker, self._tokens = PodTracker(signer), Tokens(server)
         self._placements = Placements(server, store)
 
     def move_to(self, site: Site) -> None:
@@ -44,28 +46,24 @@ class PodLauncher:
         wake = asyncio.Event()
 
         async def watch_namespace(namespace: str | None) -> None:
-            try:
-                async with aclosing(self._store.watch(kinds.POD, namespace, _SELECTOR)) as events:
-                    async for event in events:
-                        changes.extend(self.tracker.apply(event))
-                        unlisted.discard(namespace)
-                        wake.set()
-                        del event  # A listing would otherwise be held until the next change.
-            finally:
-                wake.set()
+            async with aclosing(self._store.watch(kinds.POD, namespace, _SELECTOR)) as events:
+                async for event in events:
+                    changes.extend(self.tracker.apply(event))
+                    unlisted.discard(namespace)
+                    wake.set()
+                    del event  # A listing would otherwise be held until the next change.
 
         async def read_warnings() -> None:
             reader = warnings.Warnings(self._server, self.tracker)
-            try:
-                while True:
-                    await asyncio.sleep(warnings.ROUND_SECONDS)
-                    explained = await reader.read()  # `changes` may be replaced during the call.
-                    changes.extend(explained)
-                    wake.set()
-            finally:
+            while True:
+                await asyncio.sleep(warnings.ROUND_SECONDS)
+                explained = await reader.read()  # `changes` may be replaced during the call.
+                changes.extend(explained)
                 wake.set()
 
         tasks = [asyncio.create_task(work) for work in (*map(watch_namespace, scopes), read_warnings())]
+        for task in tasks:
+            task.add_done_callback(lambda _: wake.set())
         first = True
         try:
             while await wake.wait():
@@ -76,9 +74,7 @@ class PodLauncher:
                     batch, changes, first = changes, [], False
                     yield batch
         finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+            await stop(tasks)
 
     async def start(self, launch: Launch) -> Process:
         key = launch.namespace, launch.name
@@ -103,17 +99,6 @@ class PodLauncher:
     async def find(self, namespace: str, name: str) -> Process | None:
         entry = await self._fetch(namespace, name)
         return entry.process if entry else None
-
-    async def log_tail(self, namespace: str, name: str) -> str:
-        return await self._logs.tail(namespace, name)
-
-    def read_log(
-        self, namespace: str, name: str, *, follow: bool, last: int | None = None
-    ) -> AsyncGenerator[str]:
-        return self._logs.read(namespace, name, follow=follow, last=last)
-
-    def follow_log(self, namespace: str, name: str, since: int) -> AsyncGenerator[tuple[int, str]]:
-        return self._logs.follow(namespace, name, since)
 
     async def identify(self, token: str) -> tuple[str, str] | None:
         if (bearer := await self._tokens.bearer(token)) is None:

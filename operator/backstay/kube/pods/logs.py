@@ -27,17 +27,19 @@ _STAMP = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)\.(\d{1,9})(Z|[-+]\d\d:\d\
 
 
 class KubeLogs:
+    """The methods of `ports.Launcher` that read logs."""
+
     def __init__(self, server: Server) -> None:
         self._server = server
 
-    async def read(
-        self, namespace: str, pod: str, *, follow: bool = False, last: int | None = None
+    async def read_log(
+        self, namespace: str, name: str, *, follow: bool = False, last: int | None = None
     ) -> AsyncGenerator[str]:
         query = {"container": MAIN, "follow": str(follow).lower()}
         query |= {"tailLines": str(last)} if last else {}
         while True:
             try:
-                async with aclosing(self._lines(namespace, pod, query, None)) as lines:
+                async with aclosing(self._lines(namespace, name, query, None)) as lines:
                     async for line in lines:
                         yield line.decode(errors="replace").removesuffix("\r")
                 return
@@ -49,13 +51,12 @@ class KubeLogs:
                     return
             await asyncio.sleep(0.5)
 
-    async def follow(self, namespace: str, pod: str, since: int) -> AsyncGenerator[tuple[int, str]]:
-        """See `Launcher.follow_log`."""
+    async def follow_log(self, namespace: str, name: str, since: int) -> AsyncGenerator[tuple[int, str]]:
         query, at = {"container": MAIN, "follow": "true", "timestamps": "true"}, since
         if since:
             query["sinceTime"] = f"{datetime.fromtimestamp(since // 10**9, UTC):%Y-%m-%dT%H:%M:%SZ}"
         try:
-            async with aclosing(self._lines(namespace, pod, query, None)) as lines:
+            async with aclosing(self._lines(namespace, name, query, None)) as lines:
                 async for line in lines:
                     at, text = _stamped(line, at)
                     yield at, text
@@ -64,22 +65,22 @@ class KubeLogs:
             if refusal.cause != "Invalid":
                 raise
 
-    async def tail(self, namespace: str, pod: str) -> str:
-        """The last few KiB, or nothing if they cannot be read."""
+    async def log_tail(self, namespace: str, name: str) -> str:
         query, kept = {"container": MAIN, "tailLines": str(_TAIL_LINES)}, b""
         try:
-            async for line in self._lines(namespace, pod, query, _TAIL_SECONDS):
+            async for line in self._lines(namespace, name, query, _TAIL_SECONDS):
                 kept = (kept + line + b"\n")[-_TAIL_BYTES:]
         except StoreError:
             return ""
         return kept.decode(errors="replace")
 
     async def _lines(
-        self, namespace: str, pod: str, query: dict[str, str], seconds: float | None
+        self, namespace: str, name: str, query: dict[str, str], seconds: float | None
     ) -> AsyncGenerator[bytes]:
         """An endless line comes in pieces, so it cannot fill the memory."""
         rest = b""
-        async with aclosing(self._server.chunks(_path(namespace, pod), query, seconds)) as chunks:
+        log = f"{path(kinds.POD, namespace, name)}/log"
+        async with aclosing(self._server.chunks(log, query, seconds)) as chunks:
             async for chunk in chunks:
                 *lines, rest = (rest + chunk).split(b"\n")
                 if len(rest) > _LONGEST_LINE:
@@ -101,7 +102,3 @@ def _stamped(line: bytes, before: int) -> tuple[int, str]:
 @lru_cache(64)
 def _seconds(time: str) -> int:
     return int(datetime.fromisoformat(time).timestamp())
-
-
-def _path(namespace: str, pod: str) -> str:
-    return f"{path(kinds.POD, namespace, pod)}/log"

@@ -12,6 +12,7 @@ from prometheus_client import REGISTRY, Gauge
 
 from backstay.api.stored.fields import uid_of
 from backstay.clock import SystemClock
+from backstay.http_server import serve
 from backstay.kube.apiserver.http import Server, path
 from backstay.kube.apiserver.kopf_watch import QUIET_KINDS, KopfStore
 from backstay.kube.apiserver.store import KubeStore
@@ -56,7 +57,7 @@ class Replica:
 
     async def run(self) -> None:
         """Until it is cancelled. Raises Deposed, or whatever stopped the Operator."""
-        async with serving.serve(serving.probes(self.faults, lambda: self._ready), serving.PROBE_PORT):
+        async with serve(serving.probes(self.faults, lambda: self._ready), serving.PROBE_PORT):
             try:
                 await self._stand()
             finally:
@@ -92,12 +93,12 @@ class Replica:
             await self._server.call("GET", path(NAMESPACE, None, "kube-system"))
         )
 
-    def _serving_readers(self, own: certificates.Certificates) -> AbstractAsyncContextManager[None]:
+    def _serving_readers(self, own: certificates.Certificates) -> AbstractAsyncContextManager[object]:
         """Every replica serves the object store's readers, since the API server's proxy picks any."""
         if self._bucket is None:
             return nullcontext()
         application = reading.application(KubeStore(self._server), self._bucket)
-        return serving.serve(application, protocol.PORT, own.server_context())
+        return serve(application, protocol.PORT, own.server_context())
 
     async def _lead(self, known: certificates.Certificates) -> None:
         # The Secret or the Service may have been replaced while this replica stood by.
@@ -130,7 +131,7 @@ class Replica:
         application = http.application(operator)
         application.middlewares.insert(0, serving.fence(self._election.remaining))
         await operator.ready.wait()
-        async with serving.serve(application, serving.GATEWAY_PORT, own.server_context()):
+        async with serve(application, serving.GATEWAY_PORT, own.server_context()):
             log.info("serving")
             await asyncio.Future()
 

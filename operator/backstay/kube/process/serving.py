@@ -1,8 +1,6 @@
 """The operator's two ports: probes and metrics, and the gateway behind the leader's fence."""
 
-import ssl
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Callable
 
 import prometheus_client
 from aiohttp import web
@@ -12,7 +10,6 @@ GATEWAY_PORT = 8443
 PROBE_PORT = 8080
 LIVENESS_PORT = 8081
 """kopf serves this one, to the kubelet."""
-_CLOSING_SECONDS = 0.1
 """A worker repeats a call that is cut off, so none is waited for."""
 
 
@@ -49,16 +46,3 @@ def fence(remaining: Callable[[], float]) -> Middleware:
         return response
 
     return fenced
-
-
-@asynccontextmanager
-async def serve(
-    application: web.Application, port: int, tls: ssl.SSLContext | None = None
-) -> AsyncIterator[None]:
-    runner = web.AppRunner(application, access_log=None, shutdown_timeout=_CLOSING_SECONDS)
-    await runner.setup()
-    try:
-        await web.TCPSite(runner, port=port, ssl_context=tls, backlog=1024).start()
-        yield
-    finally:
-        await runner.cleanup()

@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 from enum import IntEnum
 from typing import Any
 
+from backstay.concurrency import stop
 from backstay.ports import Clock, Conflict, NotFound, StoreError, Timer
 
 Reconciler = Callable[[Any], Awaitable[datetime | None]]
@@ -124,9 +125,7 @@ class WorkQueue:
 
     async def close(self) -> None:
         self._started = False
-        for task in (tasks := list(self._running.values())):
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await stop(self._running.values())
         while self._timers:
             self._timers.popitem()[1][1].cancel()
 

@@ -2,14 +2,15 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime, timedelta
-from typing import Any
 
 from backstay.api import kinds, limits, names
 from backstay.api.stored.fields import version_of
 from backstay.api.stored.journal import Contents, Entry, Head
+from backstay.clock import sleep_until
+from backstay.concurrency import Tasks
 from backstay.outputs.journal_reader import JournalReader
 from backstay.outputs.value_store import ValueLost
 from backstay.ports import (
@@ -27,8 +28,6 @@ from backstay.runtime.journal.head import HeadWriter
 from backstay.runtime.journal.pace import Pace
 from backstay.runtime.journal.pending import Pending
 
-Spawner = Callable[[Coroutine[Any, Any, None]], object]
-
 # Sizes of the tail. Past the first, a commit waits for segments to be made. While those are refused, nothing
 # new is journalled past the second, and no commit is tried past the third.
 _SEAL_FIRST, _NO_ROOM, _LARGEST_TAIL = 64 * limits.KIB, 256 * limits.KIB, 1000 * limits.KIB
@@ -42,14 +41,12 @@ _log = logging.getLogger(__name__)
 
 
 class Log:
-    def __init__(
-        self, store: OperatorStore, clock: Clock, namespace: str, pace: Pace, spawn: Spawner
-    ) -> None:
+    def __init__(self, store: OperatorStore, clock: Clock, namespace: str, pace: Pace, tasks: Tasks) -> None:
         self.contents = Contents()
         self.stalled_at: datetime | None = None
         """The last time at which commits kept failing."""
         self._store, self._clock, self._namespace = store, clock, namespace
-        self._pace, self._spawn = pace, spawn
+        self._pace, self._tasks = pace, tasks
         self._head = HeadWriter(store, clock, namespace)
         self._chunks: Chunks | None = None
         self._obsolete: list[Chunks] = []
@@ -131,7 +128,7 @@ class Log:
         self._appended += 1
         if not self._is_committing:
             self._is_committing = True
-            self._spawn(self._commit_all())
+            self._tasks.spawn(self._commit_all())
             self._inspect_later()
 
     async def _commit_all(self) -> None:
@@ -157,7 +154,7 @@ class Log:
             else:
                 failures, rest, self._failure = 0, self._pace.charge(size), None
                 self._settle(committed)
-            await self._pace.sleep_until(rest)
+            await sleep_until(self._clock, rest)
         self._is_committing, self._failure = False, None
 
     def _can_do_without(self, refusal: Refused) -> bool:
@@ -192,7 +189,7 @@ class Log:
         size = await self._head.write(self._chunks.head(), held=held)
         self._is_held = held
         while self._obsolete:
-            self._spawn(self._discard(self._obsolete.pop()))
+            self._tasks.spawn(self._discard(self._obsolete.pop()))
         self._seal_beside()
         return covered, size
 
@@ -238,19 +235,19 @@ class Log:
                 await self._seal(chunks)
 
         if self._chunks and self._chunks.can_seal:
-            self._spawn(seal(self._chunks))
+            self._tasks.spawn(seal(self._chunks))
 
     def _inspect_later(self) -> None:
         if not self._is_inspecting:
             self._is_inspecting = True
-            self._spawn(self._inspect_while_in_use())
+            self._tasks.spawn(self._inspect_while_in_use())
 
     async def _inspect_while_in_use(self) -> None:
         """The last inspection comes when no request to create a segment can still land."""
         inspected = None
         while inspected != self._appended or self._is_needed:
             settled, pause = self._settled, _INSPECT_IDLE if inspected == self._appended else _INSPECT_AFTER
-            await self._pace.sleep_until(self._clock.now() + pause)
+            await sleep_until(self._clock, self._clock.now() + pause)
             with suppress(StoreError):
                 await self._inspect()
                 inspected = settled

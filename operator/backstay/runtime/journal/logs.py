@@ -2,14 +2,15 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime
 from functools import partial
 from itertools import count
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from backstay.api import kinds, names
-from backstay.concurrency import gather_some, stop
+from backstay.clock import sleep_until
+from backstay.concurrency import Tasks, gather_some
 from backstay.outputs.versions import NewerVersion
 from backstay.ports import Clock, OperatorStore, StoreError
 from backstay.runtime.core.workqueue import backoff
@@ -26,15 +27,15 @@ class Logs:
         self.by_namespace: dict[str, Log] = {}
         self._store, self._clock, self._pace = store, clock, Pace(clock)
         self._too_new: dict[str, str] = {}
-        self._tasks: dict[asyncio.Task[None], None] = {}
         self._failures: asyncio.Queue[BaseException] = asyncio.Queue()
+        self._tasks = Tasks(self._failures.put_nowait)
 
     def of(self, namespace: str) -> Log:
         """Raises NewerVersion if a later Backstay wrote it."""
         if namespace in self._too_new:
             raise NewerVersion(self._too_new[namespace])
         if namespace not in self.by_namespace:
-            self.by_namespace[namespace] = Log(self._store, self._clock, namespace, self._pace, self._spawn)
+            self.by_namespace[namespace] = Log(self._store, self._clock, namespace, self._pace, self._tasks)
         return self.by_namespace[namespace]
 
     def is_too_new(self, namespace: str) -> bool:
@@ -67,7 +68,7 @@ class Logs:
         raise await self._failures.get()
 
     async def close(self) -> None:
-        await stop(self._tasks)
+        await self._tasks.close()
 
     async def _load(self, namespace: str) -> None:
         try:
@@ -86,14 +87,4 @@ class Logs:
                 raise
             except StoreError as error:
                 _log.warning("cannot read the journals yet: %s", error)
-                await self._pace.sleep_until(self._clock.now() + backoff(next(failures)) / 5)
-
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(work)
-        self._tasks[task] = None
-        task.add_done_callback(self._task_done)
-
-    def _task_done(self, task: asyncio.Task[None]) -> None:
-        del self._tasks[task]
-        if not task.cancelled() and (error := task.exception()):
-            self._failures.put_nowait(error)
+                await sleep_until(self._clock, self._clock.now() + backoff(next(failures)) / 5)

@@ -39,12 +39,3 @@ class Pace:
             quiet, count = quiet + 1 if count == appended() else 0, appended()
             if quiet == _QUIET_TURNS or self._clock.now() > limit:
                 return
-
-    async def sleep_until(self, when: datetime) -> None:
-        if when > self._clock.now():
-            woken = asyncio.Event()
-            timer = self._clock.call_at(when, woken.set)
-            try:
-                await woken.wait()
-            finally:
-                timer.cancel()

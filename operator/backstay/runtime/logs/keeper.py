@@ -8,10 +8,8 @@ late, a command's EarlyRead has it.
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Coroutine
 from contextlib import aclosing, suppress
 from datetime import datetime, timedelta
-from typing import Any
 
 from backstay.api import kinds, limits, names
 from backstay.api.base import Object, Owner
@@ -19,6 +17,7 @@ from backstay.api.resources.job import JobPhase
 from backstay.api.stored import entries, values
 from backstay.api.stored.fields import owner_of
 from backstay.api.stored.logs import Ancestor, KeptLog, LogSource
+from backstay.concurrency import Tasks, stop
 from backstay.engine.process import Process
 from backstay.outputs.value_store import ValueLost
 from backstay.ports import Conflict, Refused, StoreError, Unavailable
@@ -49,7 +48,7 @@ _log = logging.getLogger(__name__)
 class LogKeeper:
     def __init__(self, context: Context, attempts: RunningAttempts) -> None:
         self._context, self._attempts, self._store = context, attempts, LogStore(context)
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self._tasks = Tasks(lambda error: _log.error("cannot keep a log", exc_info=error))
         self._followed: dict[str, tuple[asyncio.Task[None], LogTail]] = {}
         """By attempt: the logs of pods that are stopping."""
         self._early: dict[str, EarlyRead] = {}
@@ -82,9 +81,7 @@ class LogKeeper:
                     self._keep(job, error, max(error["attempt"], 1), None, None, None)
 
     async def close(self) -> None:
-        for task in (tasks := [*self._tasks, *(each.task for each in self._early.values())]):
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await asyncio.gather(self._tasks.close(), stop(each.task for each in self._early.values()))
 
     def _process_changed(self, process: Process) -> None:
         if _is_about_to_go(process):
@@ -109,7 +106,7 @@ class LogKeeper:
             if wanted and (job := self._context.cache.by_uid(attempt.job)):
                 tail, number = LogTail(), job["status"].get("attempts", 0)
                 reading = self._follow(process, job["metadata"]["name"], number, tail)
-                self._followed[attempt.id] = self._spawn(reading), tail
+                self._followed[attempt.id] = self._tasks.spawn(reading), tail
 
     def _job_changed(self, old: Object | None, new: Object | None) -> None:
         """A Job that takes over a failed attempt from an automatic batch is given what that printed."""
@@ -117,7 +114,7 @@ class LogKeeper:
             return
         before, after = old.get("status", {}), new.get("status", {})
         if after.get("launches") and not before.get("launches") and "errors" in after:
-            self._spawn(self._keep_handed_over(new, after["errors"][0], link["data"]))
+            self._tasks.spawn(self._keep_handed_over(new, after["errors"][0], link["data"]))
 
     async def _keep_handed_over(self, job: Object, error: Object, stored: str) -> None:
         with suppress(StoreError, ValueLost):
@@ -180,7 +177,7 @@ class LogKeeper:
                 del text
                 await self._write(place[0], log, packed, owner, labels, secret)
 
-        return self._spawn(keep())
+        return self._tasks.spawn(keep())
 
     async def _from_pod(
         self, place: PodKey, log: KeptLog, followed: tuple[asyncio.Task[None], LogTail] | None
@@ -259,19 +256,8 @@ class LogKeeper:
 
         if key not in self._making_room:
             self._making_room.add(key)
-            self._spawn(make_room())
+            self._tasks.spawn(make_room())
         return True
-
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._task_done)
-        return task
-
-    def _task_done(self, task: asyncio.Task[None]) -> None:
-        self._tasks.remove(task)
-        if not task.cancelled() and task.exception():
-            _log.error("cannot keep a log", exc_info=task.exception())
 
 
 def _is_about_to_go(process: Process) -> bool:

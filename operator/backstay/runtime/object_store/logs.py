@@ -16,7 +16,7 @@ from backstay.api import kinds, limits
 from backstay.api.base import Object
 from backstay.api.stored import bucket_keys, values, whole_logs
 from backstay.api.stored.logs import Ancestor, LogSource
-from backstay.concurrency import together
+from backstay.concurrency import stop, together
 from backstay.engine.process import Process
 from backstay.ports import Bucket, NotFound, StoreError
 from backstay.runtime.core.context import Context
@@ -90,9 +90,7 @@ class WholeLogs:
         await asyncio.gather(*(pod.flush() for pod in self._pods.values() if pod.begun))
 
     async def close(self) -> None:
-        for task in (tasks := [*self._tasks.values()]):
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await stop(self._tasks.values())
 
     def _process_changed(self, process: Process) -> None:
         if (place := (process.namespace, process.name)) not in self._pods:
