@@ -1,5 +1,10 @@
 """`http` steps, against pooled handlers."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
 from benchmarks import work
 from benchmarks.figures import Figure
 from benchmarks.session import Session
@@ -7,15 +12,37 @@ from e2e.harness.namespaces import Namespaces
 from e2e.harness.recorder import Recorder, start_recorder
 
 
+class _Agreeing(BaseHTTPRequestHandler):
+    def do_GET(self) -> None:
+        self.send_response_only(204)
+        self.end_headers()
+
+
+@contextmanager
+def local_service() -> Iterator[str]:
+    """Yields a URL on loopback for steps to call."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Agreeing) as server:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/"
+        finally:
+            server.shutdown()
+
+
+def cluster_service(session: Session) -> str:
+    """The URL of a pod for steps to call, once their pool is warm."""
+    cluster = session.cluster
+    # The service lives apart, since each run clears the benchmarks' namespace.
+    namespace = session.stack.enter_context(Namespaces(cluster.api, "bench-service")).make()
+    url = f"{Recorder(cluster.api, start_recorder(cluster.api, namespace), 'bench').url}/ask"
+    cluster.client.submit(work.wide(work.IN_FLIGHT, work.request(url))).result(work.PATIENCE)
+    return url
+
+
 def chain(session: Session) -> None:
     """A chain of 100 http steps that call a pod, against the same on Python handlers."""
     cluster, count = session.cluster, session.sized(100)
-    client = cluster.warm_client
-    # The service lives apart, since each run clears the benchmarks' namespace.
-    namespace = session.stack.enter_context(Namespaces(cluster.api, "bench-service")).make()
-    service = Recorder(cluster.api, start_recorder(cluster.api, namespace), "bench")
-    call = {"http": {"url": f"{service.url}/ask"}, "pool": {"max": 1}}
-    client.submit(work.wide(work.IN_FLIGHT, call)).result(work.PATIENCE)
+    client, call = cluster.warm_client, work.request(cluster_service(session))
 
     def measure(name: str, task: work.Object, last: object) -> Figure:
         workflow = work.chain(count, task)

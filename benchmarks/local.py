@@ -21,11 +21,12 @@ from e2e.cluster.host import CHECKOUT
 T = TypeVar("T")
 
 _DELAY = 0.1
-_APPS = CHECKOUT / "tests/apps"
+APPS = CHECKOUT / "tests/apps"
+JOURNALLED = replace(SETTINGS, journal=True)
 
 
 def client(on_log: Callable[[str, str], None] | None = None) -> Client:
-    return Client.local(work.worker(), folder=_APPS, on_log=on_log)
+    return Client.local(work.worker(), folder=APPS, on_log=on_log)
 
 
 def afresh(call: Callable[..., T], *arguments: object) -> T:
@@ -47,8 +48,7 @@ def engine(session: Session) -> None:
 
 def cpu_seconds(workflow: work.Object, *templates: work.Object) -> float:
     """With the journal, as on a cluster."""
-    settings = replace(SETTINGS, journal=True)
-    with Client(machine(_APPS, objects=[work.worker(), *templates], settings=settings)) as local:
+    with Client(machine(APPS, objects=[work.worker(), *templates], settings=JOURNALLED)) as local:
         local.submit(work.chain(2, work.handler("add_one"))).result(work.PATIENCE)
         start = time.process_time()
         local.submit(workflow).result(work.PATIENCE)

@@ -15,6 +15,14 @@ class Shape:
     cluster: int
     """Its usual sizes."""
     phase: str = "Completed"
+    calls_service: bool = False
+
+    def objects(self, size: int, url: str) -> list[Object]:
+        """A shape that calls a service gets its URL as an arg."""
+        *named, workflow = self.build(size)
+        if self.calls_service:
+            workflow["spec"]["args"] = {"url": url}
+        return [*named, workflow]
 
 
 def _run(steps: list[Object], **fields: object) -> list[Object]:
@@ -53,6 +61,27 @@ def _undo(count: int) -> list[Object]:
     return _run([*steps, {"name": "last", **handler("decide", args={"fail": True})}], sequential=True)
 
 
+def _tenants(count: int) -> list[Object]:
+    queue = resource("Queue", {"partition": {"label": "tenant", "concurrency": 1}}, "shared")
+    steps = [{"name": f"s{n}", **handler("nothing", labels={"tenant": f"t{n}"})} for n in range(count)]
+    return [queue, *_run(steps, queue="shared")]
+
+
+def _parameters(count: int) -> list[Object]:
+    """Each step computes its settings from a parameter of its own."""
+    steps = copies(count, handler("nothing"))
+    for step in steps:
+        value = f"args.{step['name']}"
+        step |= {"priority": f"${{{value} + 1}}", "timeout": f"${{{value}}}m", "queue": f"q${{{value}}}"}
+    return _run(steps, parameters={step["name"]: {"type": "integer", "default": 5} for step in steps})
+
+
+def _cache(count: int) -> list[Object]:
+    """The first step fills the cache, and the second finds every item there."""
+    task = handler("same", forEach={"range": count}, cache={"key": f"{work.new_name()}-${{item}}"})
+    return [work.chain(2, task)]
+
+
 SHAPES = {
     "nested sub-flows": Shape(_nesting, 1, 1),
     "steps in a join": Shape(_join, 100, 10),
@@ -67,4 +96,8 @@ SHAPES = {
     "attempts": Shape(
         lambda n: _run(copies(1, handler("flaky", args={"attempts": n}, retry={"maxAttempts": n}))), 100, 5
     ),
+    "tenants": Shape(_tenants, 100, 5),
+    "parameters and computed settings": Shape(_parameters, 25, 5),
+    "http steps": Shape(lambda n: [work.chain(n, work.request("${args.url}"))], 100, 5, calls_service=True),
+    "cached items": Shape(_cache, 100, 3),
 }

@@ -1,23 +1,19 @@
-"""Each shape through each interface, at its usual size and at ten times that."""
+"""Each shape and feature through each interface, at its usual size and at ten times that."""
 
 import json
-import secrets
 import shutil
-import subprocess
-import sys
 import tempfile
-import urllib.request
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-import yaml
-
 from backstay import Client
-from benchmarks import meters, work
+from benchmarks import http_steps, interfaces, meters, work
 from benchmarks.cluster import Cluster
+from benchmarks.features import FEATURES, Calls, Feature
 from benchmarks.figures import Figure
+from benchmarks.interfaces import BACKSTAY, Interfaces, manifest
 from benchmarks.session import Session
 from benchmarks.shapes import SHAPES, Shape
 from e2e.cluster.host import CHECKOUT
@@ -27,29 +23,41 @@ from e2e.harness.programs import Program
 _GROWTH = 10
 _LINEAR = 12
 """Ten times the size may take this many times as long."""
-_BACKSTAY = (sys.executable, "-m", "backstay")
 
 Times = dict[str, float]
 """Seconds, by interface."""
 
 
 def local(session: Session) -> None:
-    """Nine shapes at two sizes, through `lint`, `graph` and `run`. No cluster."""
-    for name, shape in SHAPES.items():
-        _compare(session, name, session.sized(shape.local, least=1), partial(_locally, shape))
+    """Many shapes at two sizes, through `lint`, `graph`, `run`, the client and the dashboard. No cluster."""
+    with http_steps.local_service() as url:
+        for name, shape in SHAPES.items():
+            _compare(session, name, shape.local, partial(_shape_locally, url, shape))
+    for name, feature in FEATURES.items():
+        _compare(session, name, feature.local, partial(_feature_locally, feature))
 
 
 def on_cluster(session: Session) -> None:
-    """The same shapes and many namespaces, through kubectl, the client, `get` and the dashboard."""
+    """The same, and many namespaces, through kubectl, the client, the command line and the dashboard."""
     cluster = session.cluster
-    with _dashboard(cluster.namespace) as first_report:
+
+    def measure(calls: Callable[[Interfaces, int], Calls], size: int) -> Times:
+        cluster.clear([cluster.path("queues"), cluster.path("schedules")])
+        cluster.quiet()
+        return _timed(calls(through, size))
+
+    with interfaces.on_cluster(cluster) as through:
+        url = http_steps.cluster_service(session)
         for name, shape in SHAPES.items():
-            measure = partial(_on_cluster, cluster, first_report, shape)
-            _compare(session, name, session.sized(shape.cluster, least=1), measure)
-    _compare(session, "namespaces", session.sized(2, least=1), partial(_namespaces, cluster))
+            _compare(session, name, shape.cluster, partial(measure, partial(_shape_on_cluster, url, shape)))
+        for name, feature in FEATURES.items():
+            if feature.cluster:
+                _compare(session, name, feature.cluster, partial(measure, feature.calls))
+    _compare(session, "namespaces", 2, partial(_namespaces, cluster))
 
 
 def _compare(session: Session, what: str, usual: int, measure: Callable[[int], Times]) -> None:
+    usual = session.sized(usual, least=1)
     with session.surviving(what):
         small, large = ([measure(size) for _ in range(session.runs)] for size in (usual, _GROWTH * usual))
         for interface in small[0]:
@@ -58,11 +66,15 @@ def _compare(session: Session, what: str, usual: int, measure: Callable[[int], T
             session.report(many.times(session.report(few), most=_LINEAR))
 
 
-def _locally(shape: Shape, size: int) -> Times:
+def _timed(calls: Calls) -> Times:
+    return {interface: meters.timed(call) for interface, call in calls}
+
+
+def _shape_locally(url: str, shape: Shape, size: int) -> Times:
     with tempfile.TemporaryDirectory() as folder:
         shutil.copy(CHECKOUT / "tests/apps/bench.py", folder)
-        (file := Path(folder, "run.yaml")).write_text(_manifest([work.worker(), *shape.build(size)]))
-        backstay = Program(*_BACKSTAY)
+        (file := Path(folder, "run.yaml")).write_text(manifest([work.worker(), *shape.objects(size, url)]))
+        backstay = Program(*BACKSTAY)
 
         def run() -> None:
             report = backstay("run", file, "-q", "-o", "json", check=False, timeout=work.PATIENCE).stdout
@@ -72,24 +84,20 @@ def _locally(shape: Shape, size: int) -> Times:
         return reading | {"run": meters.timed(run)}
 
 
-def _on_cluster(cluster: Cluster, first_report: Callable[[str], None], shape: Shape, size: int) -> Times:
-    *named, workflow = shape.build(size)
-    name, client = f"sweep-{secrets.token_hex(3)}", cluster.warm_client
-    kubectl = partial(Program("kubectl"), "--namespace", cluster.namespace)
-    cluster.clear([cluster.path("queues")])
+def _feature_locally(feature: Feature, size: int) -> Times:
+    with interfaces.on_this_machine() as through:
+        return _timed(feature.calls(through, size))
+
+
+def _shape_on_cluster(url: str, shape: Shape, through: Interfaces, size: int) -> Calls:
+    *named, workflow = shape.objects(size, url)
+    name, client, shell = work.new_name(), through.client, through.shell
+    assert shell
     client.apply(named)
-    cluster.quiet()
-
-    def run() -> None:
-        kubectl("apply", "-f", "-", input=_manifest([workflow | {"metadata": {"name": name}}]))
-        kubectl("wait", f"bwf/{name}", "--for=condition=Finished", "--timeout=170s")
-
-    return {
-        "kubectl apply and wait": meters.timed(run),
-        "client.get": meters.timed(lambda: work.expect(client.get(name, nested=True).phase, shape.phase)),
-        "backstay get": meters.timed(partial(Program(*_BACKSTAY), "get", name, "-n", cluster.namespace)),
-        "dashboard": meters.timed(partial(first_report, name)),
-    }
+    yield "kubectl apply and wait", partial(shell.apply_and_wait, workflow | {"metadata": {"name": name}})
+    yield "client.get", lambda: work.expect(client.get(name, nested=True).phase, shape.phase)
+    yield "backstay get", partial(shell.backstay, "get", name)
+    yield "dashboard", partial(through.dashboard, "runs/report", kind="Workflow", name=name)
 
 
 def _namespaces(cluster: Cluster, count: int) -> Times:
@@ -110,30 +118,5 @@ def _namespaces(cluster: Cluster, count: int) -> Times:
 
         return {
             "client": meters.timed(partial(work.together, approve, clients)),
-            "backstay list": meters.timed(partial(Program(*_BACKSTAY), "list", "--all-namespaces")),
+            "backstay list": meters.timed(partial(Program(*BACKSTAY), "list", "--all-namespaces")),
         }
-
-
-@contextmanager
-def _dashboard(namespace: str) -> Iterator[Callable[[str], None]]:
-    """Yields a call that fetches a run as its page first does. The browser's drawing is not timed."""
-    command = [*_BACKSTAY, "ui", "--namespace", namespace]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
-        assert server.stdout
-        address, _, token = server.stdout.readline().strip().partition("#token=")
-
-        def first_report(name: str) -> None:
-            url = f"{address}api/runs/report?kind=Workflow&name={name}"
-            request = urllib.request.Request(url, headers={"Authorization": f"Bearer {token}"})
-            with urllib.request.urlopen(request) as feed:
-                work.expect(json.loads(feed.readline())["data"]["name"], name)
-
-        try:
-            yield first_report
-        finally:
-            server.terminate()
-
-
-def _manifest(objects: list[work.Object]) -> str:
-    """Through JSON, so that shared parts are written out in place of aliases."""
-    return yaml.safe_dump_all(json.loads(json.dumps(objects)))

@@ -1,5 +1,6 @@
 """The objects that the benchmarks run. Their handlers are in tests/apps/bench.py."""
 
+import secrets
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -26,6 +27,10 @@ def resource(kind: str, spec: Object, name: str | None = None) -> Object:
     return {"apiVersion": API_VERSION, "kind": kind, "metadata": metadata, "spec": spec}
 
 
+def new_name() -> str:
+    return f"bench-{secrets.token_hex(4)}"
+
+
 def worker(name: str = WORKER, slots: int = IN_FLIGHT) -> Object:
     pool = {"min": 1, "max": 1, "concurrency": slots}
     return resource("Worker", {"image": images.TESTS, "app": "bench", "pool": pool}, name)
@@ -33,6 +38,10 @@ def worker(name: str = WORKER, slots: int = IN_FLIGHT) -> Object:
 
 def handler(name: str, **fields: Any) -> Object:
     return {"worker": WORKER, "handler": name, **fields}
+
+
+def request(url: str) -> Object:
+    return {"http": {"url": url}, "pool": {"max": 1}}
 
 
 def copies(count: int, task: Object) -> list[Object]:
