@@ -155,7 +155,7 @@ def test_a_schedule_is_listed_triggered_and_suspended(board, page):
     board.apply("Schedule", "leap", cron="0 3 29 2 *", timeZone="Asia/Tokyo", job={"external": True})
     board.show(page, "schedules")
     row = page.get_by_role("row").filter(has_text="leap")
-    expect(row).to_contain_text(re.compile(r"Asia/Tokyo\w+ 29 Feb, 03:00in \d"))
+    expect(row).to_contain_text(re.compile(r"Asia/Tokyo\w+,? 29 Feb( \d+)?, 03:00in \d"))
     button(row, "Run now").click()
     agree(page, "Run now")
     expect(row).to_contain_text("Awaiting")

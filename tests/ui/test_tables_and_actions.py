@@ -9,9 +9,11 @@ import pytest
 from playwright.sync_api import expect
 
 from backstay import AsyncClient
+from backstay.api import kinds
 from backstay.client.connection import Connection
 from backstay.clock import SystemClock
 from backstay.local.store import MemoryStore
+from backstay.ports import Refused
 from backstay.ui import tables
 from tests.ui.harness import Dashboard
 from tests.ui.locators import agree, button, dialog, expect_phase, node, region, row
@@ -180,11 +182,79 @@ def test_finally_steps_are_ended_only_by_a_button_that_says_so(board, page):
     expect_phase(page, "Cancelled")
 
 
+def test_a_finally_step_of_a_sub_flow_can_be_ended(board, page):
+    board.apply("WorkflowTemplate", "tidying", steps=[step("go")], **{"finally": [gate("tidy")]})
+    run = board.submit("tidied-below", [{"name": "call", "workflow": "tidying"}])
+    board.show(page, "workflow/tidied-below")
+    expect(region(page, "Waiting")).to_contain_text("call / tidy")
+    board.call(board.client.cancel(run))
+    button(page, "End finally steps").click()
+    expect(dialog(page)).to_contain_text("This stops call / tidy,")
+    agree(page, "End finally steps")
+    expect_phase(page, "Cancelled")
+
+
+def test_no_undo_is_promised_where_none_would_run(board, page):
+    steps = [step("ran", undo="echo"), step("skipped", undo="echo", when="${false}")]
+    board.submit("settled", steps, **{"finally": [gate("tidy")]})
+    board.show(page, "workflow/settled")
+    expect(button(page, "Approve")).to_be_visible()
+    expect(region(page, "Undo")).to_contain_text("1 step can be undone")
+    button(page, "Cancel").click()
+    expect(dialog(page)).to_contain_text("this undoes nothing")
+
+
+def test_a_range_is_backfilled_in_the_schedules_zone_and_the_rest_dropped(board, page):
+    board.apply("Schedule", "daily", cron="@daily", timeZone="Asia/Tokyo", job={"external": True})
+    board.show(page, "schedules")
+
+    def backfill(start, end):
+        button(row(page, "daily"), "Backfill").click()
+        page.get_by_label("From").fill(start)
+        page.get_by_label("Up to").fill(end)
+
+    backfill("last week", "2020-01-03")
+    button(dialog(page), "Backfill").click()
+    expect(dialog(page).get_by_role("alert")).to_contain_text("'last week' is not a time")
+    page.get_by_label("From").fill("2020-01-01")
+    agree(page, "Backfill")
+    expect(page.get_by_role("status")).to_contain_text("Backfilling 3 ticks of daily")
+    expect(row(page, "daily")).to_contain_text(re.compile(r"the run for Thu,? 2 Jan 2020, 00:00 is next"))
+    button(row(page, "daily"), "Drop triggers").click()
+    agree(page, "Drop triggers")
+    expect(button(row(page, "daily"), "Drop triggers")).to_have_count(0)
+    backfill("2020-01-01", "2020-01-01")
+    agree(page, "Backfill")
+    expect(page.get_by_role("status")).to_contain_text("daily has no tick to run")
+    backfill("2020-01-01", "2020-01-01")
+    page.get_by_label("Also the ticks").check()
+    agree(page, "Backfill")
+    expect(page.get_by_role("status")).to_contain_text("Backfilling 1 tick of daily")
+
+
+def test_a_role_without_journals_is_told_what_it_does_not_see(idle, page, monkeypatch):
+    store = idle.client.connection.store
+
+    def refusing(read):
+        def call(kind, *arguments):
+            if kind is kinds.JOURNAL:
+                raise Refused("Forbidden", "not for you")
+            return read(kind, *arguments)
+
+        return call
+
+    for verb in ("get", "watch"):
+        monkeypatch.setattr(store, verb, refusing(getattr(store, verb)))
+    idle.show(page, "queues")
+    expect(page.locator(".banner")).to_contain_text("may not read journals.backstay.dev, so")
+    expect(page.locator(".empty")).to_contain_text("No queues that you may see")
+
+
 def test_a_schedule_that_skips_ticks_shows_its_stuck_run(board, page):
     board.apply("Schedule", "stuck", cron="* * * * * *", job={"external": True})
     board.show(page, "schedules")
     expect(row(page, "stuck")).to_contain_text(
-        re.compile(r"Awaiting[2-9]s ago.*the tick of \w+ \d+ \w+, \d\d:")
+        re.compile(r"Awaiting [2-9]s ago.*the tick of \w+ \d+ \w+, \d\d:")
     )
     board.call(board.client.suspend("schedule/stuck"))
 
@@ -193,7 +263,7 @@ def test_47_hours_are_not_rounded_to_a_day(board, page):
     job = board.call(board.client.enqueue("app", "echo", delay="47h30m"))
     board.show(page, f"job/{job.name}")
     expect(page.locator("main > .alert")).to_contain_text(
-        re.compile(r"in 1d 23h · it is due at \w+ \d+ \w+, ")
+        re.compile(r"in 1d 23h · it is due at \w+,? \d+ \w+")
     )
 
 

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from backstay.api.base import Model
 from backstay.client.async_client import AsyncClient
+from backstay.client.control.triggers import UP_TO_NOW
 from backstay.client.errors import WrongState
 from backstay.client.ref import Ref
 from backstay.client.submit.build import Json
@@ -81,6 +82,21 @@ class Trigger(_Aimed):
         await client.trigger(self.target)
 
 
+class Backfill(_Aimed):
+    start: str
+    end: str = ""
+    again: bool = False
+
+    async def perform(self, client: AsyncClient) -> int:
+        start, end = self.start.strip(), self.end.strip() or UP_TO_NOW
+        return len(await client.trigger(self.target, start=start, end=end, again=self.again))
+
+
+class CancelTriggers(_Aimed):
+    async def perform(self, client: AsyncClient) -> None:
+        await client.cancel_triggers(self.target)
+
+
 class SuspendQueue(Action):
     name: str
     suspend: bool
@@ -118,6 +134,8 @@ ACTIONS: dict[str, type[Action]] = {
     "undo": Undo,
     "suspend": Suspend,
     "trigger": Trigger,
+    "backfill": Backfill,
+    "cancel-triggers": CancelTriggers,
     "complete": Complete,
     "fail": Fail,
     "suspend-queue": SuspendQueue,

@@ -17,7 +17,8 @@ from backstay.api.problems import Invalid, parse
 from backstay.api.stored import values
 from backstay.client.async_client import AsyncClient
 from backstay.client.errors import ClientError
-from backstay.ports import Store, StoreError, Unavailable
+from backstay.concurrency import gather
+from backstay.ports import Refused, Store, StoreError, Unavailable
 from backstay.ui import feeds, guard, tables
 from backstay.ui.actions import ACTIONS
 from backstay.ui.mirrored_store import MirroredStore
@@ -26,6 +27,7 @@ from backstay.ui.tables import TABLES, Filter
 STATIC = Path(__file__).parent / "static"
 
 _EXPECTED = (Invalid, ClientError, StoreError)
+_OPTIONAL_KINDS = (kinds.JOURNAL, kinds.JOB_BATCH)
 _HEALTH_SECONDS = 3
 _ACTION_EXPIRY = 5
 _PAUSE, _LONGEST_PAUSE = 0.2, 2.0
@@ -89,16 +91,26 @@ class _Routes:
         return web.FileResponse(STATIC / "index.html")
 
     async def _health(self, _: web.Request) -> web.StreamResponse:
-        """Watches ride out an outage in silence, so the page asks whether a read is answered."""
-        namespace, fault = self._client.namespace, None
+        """Watches ride out an outage in silence, so the page asks whether a read is answered.
+
+        `forbidden` names the kinds that the client leaves out, with no error, for a user who lacks them.
+        """
+        fault, forbidden = None, []
         try:
             async with asyncio.timeout(_HEALTH_SECONDS):
-                await self._client.connection.store.get(kinds.QUEUE, namespace, "default")
+                forbidden = [*filter(None, await gather(map(self._if_forbidden, _OPTIONAL_KINDS)))]
         except (Unavailable, TimeoutError):
             fault = "The cluster does not answer"
-        except StoreError:
-            pass  # A refusal is an answer.
-        return web.json_response({"namespace": namespace, "fault": fault, "now": time.time()})
+        return web.json_response(
+            {"namespace": self._client.namespace, "fault": fault, "forbidden": forbidden, "now": time.time()}
+        )
+
+    async def _if_forbidden(self, kind: kinds.Kind) -> str | None:
+        try:
+            await self._client.connection.store.get(kind, self._client.namespace, "health")
+        except Refused as error:
+            return kind.plural if error.cause == "Forbidden" else None
+        return None
 
     async def _dead(self, request: web.Request) -> web.StreamResponse:
         """The name and UID of every dead Job that a filter finds, newest first."""

@@ -1,14 +1,10 @@
-from datetime import UTC, datetime
-
 import click
 
 from backstay.api.base import format_time
 from backstay.cli import cluster, formats
 from backstay.cli.terminal import Stream
 from backstay.client.async_client import AsyncClient
-
-# The operator ends a range at the present, by its own clock.
-_NO_END = datetime(9000, 1, 1, tzinfo=UTC)
+from backstay.client.control.triggers import UP_TO_NOW
 
 
 @click.command()
@@ -50,7 +46,7 @@ async def trigger(
     if start is None:
         runs = await client.trigger(schedule, start=at, again=again)
     else:
-        runs = await client.trigger(schedule, start=start, end=_NO_END if end is None else end, again=again)
+        runs = await client.trigger(schedule, start=start, end=UP_TO_NOW if end is None else end, again=again)
     fields = (
         {"kind": run.kind, "name": run.name, "scheduledAt": format_time(run.scheduled_at)} for run in runs
     )

@@ -21,6 +21,9 @@ from backstay.engine.scheduling import backfills, scheduled_runs, tick_ranges
 Moment = datetime | date | str
 """A time or a date, or either in ISO 8601. Without a zone it is read in the Schedule's."""
 
+UP_TO_NOW = datetime(9000, 1, 1, tzinfo=UTC)
+"""As the `end` of a range, which the operator cuts off at the present by its own clock."""
+
 
 class _Trigger:
     """An accepted request. Its runs wait one at a time, so that thousands of them need only one watch."""

@@ -195,6 +195,8 @@ class ScheduleRow(View):
     """Job or Workflow."""
     message: str
     active: int
+    triggers: int
+    """How many triggers and backfills have runs left to create."""
     last_run: str | None
     last_run_at: datetime | None
     """When the last run was created. This and `last_phase` are None once that run is deleted."""
@@ -215,6 +217,7 @@ class ScheduleRow(View):
             runs="Job" if "job" in spec else "Workflow",
             message=status.get("message", ""),
             active=status.get("active", 0),
+            triggers=len(status.get("backfills", ())),
             last_run=status.get("lastRun"),
             last_run_at=last_run.created_at if last_run else None,
             last_phase=last_run.phase if last_run else None,

@@ -156,8 +156,19 @@ function endedButtons(run) {
   ];
 }
 
+/** The paths of the unfinished finally steps that have begun, at any depth. */
+function finallyUnderWay(part, prefix = "") {
+  const own = (part.steps ?? []).flatMap((step) =>
+    step.isFinally && !step.final && step.phase !== "Pending"
+      ? [prefix + step.name]
+      : finallyUnderWay(step, `${prefix}${step.name} / `),
+  );
+  const below = [part.children, part.compensation, part.rescue, ...part.awaitingItems].filter(Boolean);
+  return [...new Set([...own, ...below.flatMap((each) => finallyUnderWay(each, prefix))])];
+}
+
 function endFinallyButton(run) {
-  const begun = run.steps.filter((step) => step.isFinally && !step.final && step.phase !== "Pending");
+  const begun = finallyUnderWay(run);
   return (
     begun.length > 0 &&
     actionButton("End finally steps", {
@@ -165,10 +176,18 @@ function endFinallyButton(run) {
       body: { ...target(run), again: true },
       danger: true,
       title: `End the finally steps of ${run.name}?`,
-      text: `This stops ${begun.map((step) => step.name).join(", ")}, and their work stays unfinished.`,
+      text: `This stops ${begun.join(", ")}, and their work stays unfinished.`,
       done: `Ending the finally steps of ${run.name}`,
     })
   );
+}
+
+function effectOfCancel({ kind, steps }) {
+  if (kind === "Job") return "It is stopped.";
+  if (kind === "JobBatch") return "Every unfinished entry is cancelled.";
+  return steps.some((step) => step.isFinally && step.phase !== "Pending")
+    ? "Only its finally steps are left, so this undoes nothing. They go on, and you can then end them."
+    : "Running attempts are stopped, and the steps that started are undone.";
 }
 
 function stopButtons(run) {
@@ -185,9 +204,7 @@ function stopButtons(run) {
       title: `Cancel ${run.name}?`,
       done: `Cancelling ${run.name}`,
       verb: isWorkflow ? "Cancel the run" : `Cancel the ${run.kind}`,
-      text: isWorkflow
-        ? "Running attempts are stopped, and the steps that started are undone."
-        : "It is stopped.",
+      text: effectOfCancel(run),
     }),
   ];
 }

@@ -45,10 +45,12 @@ export function relative(time) {
   return ahead > 0 ? `in ${amount}` : `${amount} ago`;
 }
 
-/** Such as "Tue 3 Mar, 02:30", in a time zone or else in the browser's. */
+/** Such as "Tue 3 Mar, 02:30", in a time zone or else in the browser's. Another year is named. */
 export function clockTime(time, timeZone) {
   const date = new Date(time);
-  const day = { weekday: "short", day: "numeric", month: "short" };
+  const yearOf = (each) => each.toLocaleString("en-GB", { year: "numeric", timeZone });
+  const year = yearOf(date) === yearOf(new Date()) ? undefined : "numeric";
+  const day = { weekday: "short", day: "numeric", month: "short", year };
   const clock = { hour: "2-digit", minute: "2-digit", second: date.getSeconds() ? "2-digit" : undefined };
   return date.toLocaleString("en-GB", { ...day, ...clock, timeZone });
 }

@@ -5,9 +5,19 @@ import { redraw } from "./frame.js";
 
 const EVERY_MS = 5000;
 
-export const health = { namespace: "", fault: null, now: 0 };
+export const health = { namespace: "", fault: null, forbidden: [], now: 0 };
 /** It ends the actions in flight when the command stops answering. */
 let answering = new AbortController();
+
+const HELD_IN = { journals: "pooled steps and sub-flows", jobbatches: "JobBatches and their entries" };
+
+/** What the pages lack because of the user's role, and the cure; or null. */
+export function forbiddenNote() {
+  if (!health.forbidden.length) return null;
+  const kinds = health.forbidden.map((kind) => `${kind}.backstay.dev`).join(" and ");
+  const lacking = health.forbidden.map((kind) => HELD_IN[kind]).join(", and ");
+  return `Your role may not read ${kinds}, so lists, counts and details lack ${lacking}. Ask for get, list and watch there.`;
+}
 
 export async function checkHealth() {
   try {

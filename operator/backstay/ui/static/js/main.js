@@ -4,7 +4,7 @@ import { takeToken } from "./api.js";
 import { deadPage } from "./dead.js";
 import { h, render } from "./dom.js";
 import { drawWith, redraw } from "./frame.js";
-import { checkHealth, health } from "./health.js";
+import { checkHealth, forbiddenNote, health } from "./health.js";
 import { historyPage } from "./history.js";
 import { icon } from "./icons.js";
 import { onkeydown, showKeys } from "./keys.js";
@@ -67,12 +67,12 @@ function draw() {
   const here = route();
   const section = Object.hasOwn(SECTIONS, here.page) ? here.page : "runs";
   const page = PAGES.get(here.page) ?? (() => empty("There is no such page"));
+  const warning = health.fault ? `${health.fault}. This page may be out of date.` : forbiddenNote();
   document.title = `${here.name || SECTIONS[section]} · Backstay`;
   render(
     document.querySelector("#app"),
     bar(section),
-    health.fault &&
-      h(".banner", { key: "banner" }, alert(`${health.fault}. This page may be out of date.`, "tone-wait")),
+    warning && h(".banner", { key: "banner" }, alert(warning, "tone-wait")),
     h("main", { key: `${here.page}/${here.name}` }, page(here)),
   );
   closeUnwanted();

@@ -3,6 +3,7 @@
 import { actionButton, field, suspendButton } from "./actions.js";
 import { h } from "./dom.js";
 import { count, duration, plural } from "./format.js";
+import { health } from "./health.js";
 import { live } from "./live.js";
 import { empty, heading, loaded, pager, table } from "./parts.js";
 import { meter } from "./phases.js";
@@ -21,10 +22,15 @@ export function queuesPage({ params }) {
             COLUMNS,
             data.rows.map((queue) => [row(queue), tenantRows(queue)]),
           )
-        : empty("No queues yet", "A queue appears with its first Job."),
+        : nothing(),
       pager(data),
     ]),
   ];
+}
+
+function nothing() {
+  if (health.forbidden.length) return empty("No queues that you may see", "Others may be in use.");
+  return empty("No queues yet", "A queue appears with its first Job.");
 }
 
 function row(queue) {
@@ -88,7 +94,7 @@ function scaleButton({ name, concurrency }) {
     action: "scale-queue",
     body: (fields) => ({ name, concurrency: Number(fields.concurrency) }),
     title: `Scale ${name}`,
-    text: `It has ${count(concurrency)} slots. Executing attempts are not stopped.`,
+    text: `It has ${plural(concurrency, "slot")}. Executing attempts are not stopped.`,
     fields: field("Concurrency", h("input", input)),
     done: `Scaled ${name}`,
   });

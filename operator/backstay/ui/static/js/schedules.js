@@ -1,8 +1,8 @@
 // Schedules: when each last ran, and when it runs next.
 
-import { actionButton, suspendButton } from "./actions.js";
+import { actionButton, field, suspendButton } from "./actions.js";
 import { h } from "./dom.js";
-import { clockTime, moment, withClockTimes } from "./format.js";
+import { clockTime, moment, plural, withClockTimes } from "./format.js";
 import { live } from "./live.js";
 import { empty, heading, loaded, pager, table } from "./parts.js";
 import { badge } from "./phases.js";
@@ -28,12 +28,37 @@ function nextTick({ nextAt, timeZone }) {
 
 function lastRun({ runs, lastRun: name, lastPhase, lastRunAt }) {
   if (!lastPhase) return name && [name, h("small", "deleted")];
-  return [
-    h("a", { href: runAddress(runs, name) }, name),
-    " ",
-    badge(lastPhase),
-    h("small", moment(lastRunAt)),
-  ];
+  return [h("a", { href: runAddress(runs, name) }, name), h("small", badge(lastPhase), " ", moment(lastRunAt))];
+}
+
+function backfillButton({ name, runs, timeZone, overlap }) {
+  const time = (label, props) =>
+    field(label, h("input", { placeholder: "2030-01-31 or 2030-01-31T09:00", autocomplete: "off", ...props }));
+  const pace = overlap === "Allow" ? "many at once" : "one at a time";
+  return actionButton("Backfill", {
+    action: "backfill",
+    body: (fields) => ({ ...fields, kind: "Schedule", name, again: "again" in fields }),
+    title: `Backfill ${name}?`,
+    text: `It creates a ${runs} for each past tick in the range, oldest first and ${pace}. Times are in ${timeZone}.`,
+    fields: [
+      time("From", { name: "start", required: true }),
+      time("Up to and including (by default, now)", { name: "end" }),
+      h("label.check", h("input", { type: "checkbox", name: "again" }), "Also the ticks that have run before"),
+    ],
+    done: (ticks) =>
+      ticks ? `Backfilling ${plural(ticks, "tick")} of ${name}` : `${name} has no tick to run in that range`,
+  });
+}
+
+function dropButton({ name }) {
+  return actionButton("Drop triggers", {
+    action: "cancel-triggers",
+    body: { kind: "Schedule", name },
+    danger: true,
+    title: `Drop what was triggered on ${name}?`,
+    text: "The triggered runs that have not been created never will be. Those that exist go on.",
+    done: `Dropped the triggers of ${name}`,
+  });
 }
 
 function row(schedule) {
@@ -62,6 +87,8 @@ function row(schedule) {
           text: `It creates one ${schedule.runs} when its turn comes, and the next tick stays as it is.`,
           done: `Triggered ${name}`,
         }),
+        backfillButton(schedule),
+        schedule.triggers > 0 && dropButton(schedule),
         suspendButton(
           { kind: "Schedule", name },
           suspended,

@@ -70,7 +70,8 @@ function undoCard(run) {
     .reverse()
     .sort((a, b) => began(a) - began(b));
   if (!undos.length) {
-    const undoable = run.steps.filter((step) => step.undoable).length;
+    const endedWithoutRunning = (step) => step.final && !step.startedAt;
+    const undoable = run.steps.filter((step) => step.undoable && !endedWithoutRunning(step)).length;
     const later = `Nothing so far. ${plural(undoable, "step")} can be undone.`;
     return card("Undo", null, aside(undoable && !run.final ? later : "Nothing was undone."));
   }
