@@ -1,6 +1,7 @@
 """What all models share: spelling, scalar types and object metadata."""
 
 import re
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
@@ -173,3 +174,7 @@ def merge_patch(target: Any, patch: Any) -> Any:
         else:
             merged[key] = merge_patch(merged.get(key), value)
     return merged
+
+
+def without(fields: Mapping[str, Any], *keys: str) -> Object:
+    return {key: value for key, value in fields.items() if key not in keys}

@@ -62,6 +62,11 @@ class Invalid(Exception):
         return "\n".join(lines)
 
 
+def invalid(path: Path, message: str, file: str | None = None, line: int | None = None) -> Invalid:
+    """The error for a single problem."""
+    return Invalid([Problem(path, message, file, line)])
+
+
 def format_path(path: Path) -> str:
     """As in `spec.steps[2].labels["example.com/team"]`."""
     return "".join(

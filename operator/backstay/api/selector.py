@@ -1,9 +1,10 @@
 """Labels, and label selectors as kubectl's `-l` takes them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 _NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _PART = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
@@ -84,6 +85,12 @@ def parse(text: str) -> Selector:
         requirements.append(requirement)
         position = term.end()
     return Selector(tuple(requirements))
+
+
+def matching(text: str, bodies: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The objects whose labels the selector matches. Raises ValueError."""
+    chosen = parse(text)
+    return [body for body in bodies if chosen.matches(body["metadata"].get("labels", {}))]
 
 
 def _requirement(term: re.Match[str]) -> _Requirement:

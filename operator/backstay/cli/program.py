@@ -42,7 +42,7 @@ SECTIONS = {
         "undo": ("steer", "Undo a run that has finished."),
         "complete": ("steer", "Approve a gate, or complete an external task."),
         "fail": ("steer", "Reject a gate, or fail an external task."),
-        "restart": ("restart", "Replace the pods of a Worker's pool."),
+        "restart": ("steer", "Replace the pods of a Worker's pool."),
         "dead": ("dead", "List, replay or delete Discarded Jobs."),
         "cache": ("cache", "List or clear the step cache."),
         "queue": ("queue", "List queues, or change one's concurrency."),

@@ -6,7 +6,6 @@ from typing import Any
 
 import click
 
-from backstay.api.base import Object
 from backstay.cli import arguments
 
 _OPTIONS = (
@@ -33,23 +32,10 @@ _OPTIONS = (
     ),
     click.option("--traceparent", metavar="HEADER", envvar="TRACEPARENT", help="Default $TRACEPARENT."),
 )
-_FIELDS = (
-    "name",
-    "image",
-    "app",
-    "queue",
-    "priority",
-    "timeout",
-    "delay",
-    "run_at",
-    "ttl",
-    "failed_ttl",
-    "traceparent",
-)
 
 
 class Command(click.Command):
-    """Takes what follows `--` as the program to run, which `options` hands on as the task's `command`."""
+    """Takes what follows `--` as the program to run, which `options` hands on as `command`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if "--" in args:
@@ -62,17 +48,15 @@ class Command(click.Command):
 
 
 def options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Adds the flags, and passes them as `task`: keyword arguments for the client."""
+    """Adds the flags, and passes them on as the client's keyword arguments."""
 
     @wraps(command)
-    def gathered(labels: tuple[tuple[str, str], ...], max_attempts: int | None, **rest: Any) -> Any:
-        task: Object = {name: rest.pop(name) for name in _FIELDS}
-        task["labels"] = dict(labels) or None
-        task["retry"] = max_attempts and {"maxAttempts": max_attempts}
-        task["command"] = click.get_current_context().meta.get("backstay.command") or None
-        return command(task={name: value for name, value in task.items() if value is not None}, **rest)
+    def converted(labels: tuple[tuple[str, str], ...], max_attempts: int | None, **rest: Any) -> Any:
+        program = click.get_current_context().meta.get("backstay.command") or None
+        retry = max_attempts and {"maxAttempts": max_attempts}
+        return command(labels=dict(labels) or None, retry=retry, command=program, **rest)
 
-    decorated: Callable[..., Any] = gathered
+    decorated: Callable[..., Any] = converted
     for option in reversed(_OPTIONS):
         decorated = option(decorated)
     return decorated

@@ -14,7 +14,7 @@ from typing import Any, Self, Unpack
 from backstay.api import kinds
 from backstay.api.base import Object, Resource
 from backstay.client.connection import Connection
-from backstay.client.control import answers, entries, requests, triggers, workers
+from backstay.client.control import answers, entries, requests, triggers
 from backstay.client.control.cache import CacheEntries
 from backstay.client.control.dead import Dead
 from backstay.client.control.queues import Queues
@@ -109,17 +109,13 @@ class AsyncClient:
     ) -> builtins.list[AsyncHandle]:
         """Store a Job for each set of args, if all are valid, in few writes. May raise PartlyEnqueued."""
         options = await dep_outputs.added(self._session.waiter, task)
-        work, session = (
-            build.enqueuing(worker, handler, args, options, traceparent=traceparent, many=True),
-            self._session,
-        )
+        work = build.enqueuing(worker, handler, args, options, traceparent=traceparent, many=True)
         try:
-            stored = (
-                batches.start(session, work)
-                if batches.suit(work)
-                else create.start_many(session, work.jobs())
-            )
-            return [AsyncHandle(self, each) for each in await stored]
+            if batches.suit(work):
+                stored = await batches.start(self._session, work)
+            else:
+                stored = await create.start_many(self._session, work.jobs())
+            return [AsyncHandle(self, each) for each in stored]
         except PartlyEnqueued as error:
             error.stored = {position: AsyncHandle(self, each) for position, each in error.stored.items()}
             raise
@@ -241,9 +237,8 @@ class AsyncClient:
         """
 
         async def read(objects: Namespace, run: Target, _: str | None) -> Report:
-            report = await Reporter(objects, Detail(outputs, args, nested, step)).report(
-                await objects.find(run)
-            )
+            reporter = Reporter(objects, Detail(outputs, args, nested, step))
+            report = await reporter.report(await objects.find(run))
             report.archived = objects.is_archive
             return report
 
@@ -339,7 +334,7 @@ class AsyncClient:
 
     async def restart(self, worker: str) -> None:
         """Replace the pods of a Worker's pool. Running attempts finish in the old ones."""
-        await workers.restart(self._objects, worker)
+        await requests.restart(self._objects, worker)
 
     async def retry(self, target: Target, *, attempts: int | None = None) -> AsyncHandle:
         """Rerun what failed in a run, or replay a dead Job. Raises WrongState if the operator refuses."""

@@ -15,7 +15,7 @@ from weakref import WeakValueDictionary
 from backstay.api import kinds, names
 from backstay.api.base import Object
 from backstay.api.kinds import Kind
-from backstay.api.problems import Invalid, Problem, suggest
+from backstay.api.problems import invalid, suggest
 from backstay.api.stored.fields import label, uid_of, version_of
 from backstay.api.stored.journal import family_of, is_journalled
 from backstay.client.connection import Connection
@@ -40,7 +40,7 @@ _DERIVED_NAME = re.compile(r"[-a-z0-9]+-[0-9a-f]{12}")
 def kind_named(alias: str, among: tuple[Kind, ...] = WORK) -> Kind:
     if (kind := _ALIASES.get(alias.lower())) is None or kind not in among:
         known = [each.name.lower() for each in among]
-        raise Invalid([Problem(("kind",), f"{alias!r} is not {' or '.join(known)}{suggest(alias, known)}")])
+        raise invalid(("kind",), f"{alias!r} is not {' or '.join(known)}{suggest(alias, known)}")
     return kind
 
 

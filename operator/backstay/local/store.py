@@ -12,7 +12,7 @@ from collections.abc import AsyncGenerator, Callable, Iterable
 from dataclasses import dataclass, field
 
 from backstay.api import kinds, names, selector
-from backstay.api.base import Object, creation_time, merge_patch
+from backstay.api.base import Object, creation_time, merge_patch, without
 from backstay.api.kinds import Kind
 from backstay.api.stored.fields import uid_of
 from backstay.local.validation import admit, measure, refuse
@@ -94,8 +94,7 @@ class MemoryStore:
         kind = kinds.BY_NAME.get(body.get("kind", ""))
         if kind is None or body.get("apiVersion") != kind.api_version:
             raise Refused("NoSuchKind", f"there is no kind {body.get('kind')} in {body.get('apiVersion')}")
-        given = body.get("metadata") or {}
-        metadata = {key: value for key, value in given.items() if key not in _SERVER_FIELDS}
+        metadata = without(body.get("metadata") or {}, *_SERVER_FIELDS)
         while not metadata.get("name") and (stem := metadata.get("generateName")):
             name = stem[:58] + "".join(self._random.choices(_NAME_LETTERS, k=5))
             if (metadata.get("namespace"), name) not in self._objects[kind.name]:
@@ -104,7 +103,7 @@ class MemoryStore:
         metadata["creationTimestamp"] = self._timestamp()
         if kind.api_version == names.API_VERSION:
             metadata["generation"] = 1
-        created = admit({**_without(body, "status"), "metadata": metadata})
+        created = admit({**without(body, "status"), "metadata": metadata})
         if _key(created) in self._objects[kind.name]:
             raise AlreadyExists(f'{kind.plural} "{metadata["name"]}" already exists')
         self._sizes[metadata["uid"]] = measure(created, created)
@@ -115,7 +114,7 @@ class MemoryStore:
     async def patch(self, kind: Kind, namespace: str, name: str, patch: Object) -> Object:
         await asyncio.sleep(0)
         current = self._expect(kind.name, (namespace, name), patch.get("metadata") or {})
-        return self._update(current, merge_patch(current, _without(patch, "status")))
+        return self._update(current, merge_patch(current, without(patch, "status")))
 
     async def replace(self, body: Object) -> Object:
         await asyncio.sleep(0)
@@ -129,10 +128,10 @@ class MemoryStore:
         updated = admit({**merged, "metadata": {**merged["metadata"], **kept}}, current)
         if updated == current:
             return current
-        if "generation" in before and _without(updated, "metadata") != _without(current, "metadata"):
+        if "generation" in before and without(updated, "metadata") != without(current, "metadata"):
             updated["metadata"]["generation"] += 1
         status_size = measure(updated, updated.get("status", {}))
-        self._sizes[uid] = measure(updated, _without(updated, "status"), status_size)
+        self._sizes[uid] = measure(updated, without(updated, "status"), status_size)
         if "deletionTimestamp" in before and "finalizers" not in updated["metadata"]:
             updated = self._commit(updated, deleted=True)
             self._collect(self._owned.get(uid, ()))
@@ -251,7 +250,3 @@ def _key(body: Object) -> tuple[str, str]:
 
 def _owners(body: Object) -> set[str]:
     return {owner["uid"] for owner in body["metadata"].get("ownerReferences", ())}
-
-
-def _without(body: Object, name: str) -> Object:
-    return {key: value for key, value in body.items() if key != name}

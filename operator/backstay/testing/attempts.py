@@ -19,6 +19,7 @@ from backstay.local.artifacts import LocalTransfer
 from backstay.runtime.operator import Operator
 from backstay.testing import artifacts
 from backstay.testing.apps import Apps
+from backstay.testing.backlog import REGISTERED, Enqueued
 from backstay.testing.launcher import Turn, TurnLauncher
 from backstay.testing.loop import SteppedLoop, outside_any_loop
 from backstay.testing.printed import Printed
@@ -58,14 +59,19 @@ class _Gateway:
 
 
 @dataclass(frozen=True, slots=True)
-class _NoGateway:
+class WithoutGateway:
+    """The Services of a call that is no handler's attempt, and so has only the outputs in its input."""
+
     progress: Callable[[wire.Progress], None]
+    enqueued: Callable[..., list[Enqueued]] | None = None
 
     def output(self, step: str, /) -> Any:
         raise KeyError(step)
 
     def count(self, labels: dict[str, str], /) -> int:
-        raise RuntimeError("a command cannot count Jobs, so neither can its stub")
+        if self.enqueued is None:
+            raise RuntimeError("a command cannot count Jobs, so neither can its stub")
+        return sum(job.phase != REGISTERED for job in self.enqueued(labels=labels))
 
 
 class Attempts:
@@ -139,12 +145,8 @@ class Attempts:
 
     def _call(self, turn: Turn, assignment: wire.Assignment, stub: Stub | None) -> None:
         launch, name = turn.pod.launch, assignment["handler"]
-        gateway = _Gateway(
-            self._launcher.operator,
-            self._run,
-            (launch.namespace, launch.name, assignment["id"]),
-            self.progress_of(turn.job),
-        )
+        attempt = launch.namespace, launch.name, assignment["id"]
+        gateway = _Gateway(self._launcher.operator, self._run, attempt, self.progress_of(turn.job))
         # Reported if the import fails, or the handler raises a BaseException, as `pytest.fail` does.
         result: wire.Result = {"id": assignment["id"], "outcome": "crashed", "started": True}
         printed = Printed(turn.pod.log, assignment)
@@ -173,11 +175,8 @@ class Attempts:
         if launch.task.artifacts:
             assignment |= {"id": "", "artifacts": {"get": True, "put": launch.task.artifacts.put or []}}
         function = artifacts.filling_in(self._recording(stub), assignment)
-        result = self._with_artifacts(
-            turn,
-            assignment,
-            partial(self.execute, assignment, function, _NoGateway(self.progress_of(turn.job))),
-        )
+        call = partial(self.execute, assignment, function, WithoutGateway(self.progress_of(turn.job)))
+        result = self._with_artifacts(turn, assignment, call)
         if result["outcome"] != "complete":
             request = {"outcome": result["outcome"], "message": result.get("message", "")}
             if "after" in result:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import builtins
 import os
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from types import ModuleType
@@ -27,7 +27,7 @@ from backstay.local.operating import SETTINGS
 from backstay.runtime.settings import Settings
 from backstay.testing import backlog
 from backstay.testing.apps import handler_name
-from backstay.testing.attempts import Progress
+from backstay.testing.attempts import Progress, WithoutGateway
 from backstay.testing.backlog import Enqueued, to_duration
 from backstay.testing.driver import Simulation
 from backstay.testing.stubs import Stub
@@ -45,18 +45,6 @@ _SETTINGS = replace(
     prune_keep=limits.ITEMS,
     batches_automatically=False,
 )
-
-
-@dataclass(frozen=True, slots=True)
-class _Services:
-    enqueued: Callable[..., list[Enqueued]]
-    progress: Callable[[wire.Progress], None]
-
-    def output(self, step: str, /) -> Any:
-        raise KeyError(step)
-
-    def count(self, labels: dict[str, str], /) -> int:
-        return sum(job.phase != backlog.REGISTERED for job in self.enqueued(labels=labels))
 
 
 class Sandbox(Client):
@@ -190,12 +178,8 @@ class Sandbox(Client):
         assignment: wire.Assignment = {"id": name, "input": codec.decode(codec.encode(given, "job"))}
         if artifacts:
             assignment["artifacts"] = {"get": False, "put": [], "folder": str(artifacts)}
-        result = self._simulation.attempts.execute(
-            assignment,
-            function,
-            _Services(self.enqueued, self._simulation.attempts.progress_of(name)),
-            reraise=True,
-        )
+        services = WithoutGateway(self._simulation.attempts.progress_of(name), self.enqueued)
+        result = self._simulation.attempts.execute(assignment, function, services, reraise=True)
         self._performed = [backlog.from_child(each, worker, self.now) for each in result.get("children", ())]
         return codec.decode(result["output"])
 

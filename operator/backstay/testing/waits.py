@@ -56,10 +56,5 @@ def _cure(body: Object) -> str | None:
 def _describe(body: Object) -> str:
     status, step = body.get("status", {}), body["spec"].get("link", {}).get("step")
     text = f"{body['kind']} {body['metadata']['name']}" + (f" (step {step})" if step else "")
-    parts = [
-        f"{text} is {status.get('phase', 'new')}",
-        status.get("reason"),
-        status.get("message"),
-        _cure(body),
-    ]
-    return ": ".join(filter(None, parts))
+    why = status.get("reason"), status.get("message"), _cure(body)
+    return ": ".join(filter(None, (f"{text} is {status.get('phase', 'new')}", *why)))

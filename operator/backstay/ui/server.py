@@ -11,6 +11,7 @@ from typing import cast
 
 from aiohttp import web
 
+from backstay import http_server
 from backstay.api import kinds, limits
 from backstay.api.base import Object
 from backstay.api.problems import Invalid, parse
@@ -46,13 +47,8 @@ async def serve(client: AsyncClient, port: int = 0) -> AsyncIterator[str]:
     async with aclosing(mirror), mirrored:
         app = _Routes(client, mirrored, mirror).application()
         guard.protect(app, token)
-        runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
-        await runner.setup()
-        try:
-            await web.TCPSite(runner, "127.0.0.1", port).start()
-            yield f"http://127.0.0.1:{runner.addresses[0][1]}/#token={token}"
-        finally:
-            await runner.cleanup()
+        async with http_server.serve(app, port, local=True) as port:
+            yield f"http://127.0.0.1:{port}/#token={token}"
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from urllib.parse import quote
 from backstay.api import limits
 from backstay.api.expressions import paths, program, syntax
 from backstay.api.expressions.syntax import ExpressionError, Reference
-from backstay.api.problems import Invalid, Path, Problem
+from backstay.api.problems import Invalid, Path, Problem, invalid
 from backstay.api.stored import values
 
 _OPENING = re.compile(r"\$?\$\{")
@@ -124,7 +124,7 @@ def compile(value: Any, path: Path = ()) -> CompiledValue:
     try:
         part = _compile(value, path, found, problems)
     except RecursionError:
-        raise Invalid([Problem(path, "the value is nested too deeply")]) from None
+        raise invalid(path, "the value is nested too deeply") from None
     if problems:
         raise Invalid(problems)
     read = {reference.path[:3] for expression in found for reference in expression.references}

@@ -10,7 +10,7 @@ from pydantic import Field
 from backstay.api import kinds, limits, names
 from backstay.api.base import Metadata, Model, Object, ObjectName, Resource
 from backstay.api.manifests import yaml_tree
-from backstay.api.problems import Invalid, Path, Problem, describe, parse, suggest
+from backstay.api.problems import Invalid, Path, Problem, describe, invalid, parse, suggest
 from backstay.api.resources import models
 from backstay.api.stored import values
 
@@ -73,16 +73,12 @@ def survey(data: bytes, filename: str, problems: list[Problem]) -> list[Document
 
 def _text(data: bytes, filename: str) -> str:
     if len(data) > limits.MANIFEST:
-        raise Invalid(
-            [Problem((), f"the file is past the limit of {limits.MANIFEST} bytes: split it", filename)]
-        )
+        raise invalid((), f"the file is past the limit of {limits.MANIFEST} bytes: split it", filename)
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise Invalid(
-            [Problem((), "the text is not UTF-8: save the file as UTF-8", filename, line)]
-        ) from None
+        raise invalid((), "the text is not UTF-8: save the file as UTF-8", filename, line) from None
 
 
 def _objects(documents: list[yaml_tree.Node]) -> Iterator[yaml_tree.Node]:
@@ -103,7 +99,7 @@ def _resource(body: Any) -> Resource | None:
     """Raises Invalid. Takes out of `body` what the API server would drop."""
     model = _model(body)
     if (size := len(values.dumps(body).encode())) > limits.OBJECT:
-        raise Invalid([Problem((), f"the object is {size} bytes as JSON, and the limit is {limits.OBJECT}")])
+        raise invalid((), f"the object is {size} bytes as JSON, and the limit is {limits.OBJECT}")
     if model is None:
         _check_foreign(body)
         return None
@@ -122,7 +118,7 @@ def _resource(body: Any) -> Resource | None:
 
 def _model(body: Any) -> type[Resource] | None:
     if not isinstance(body, dict):
-        raise Invalid([Problem((), f"a document must be a mapping with a kind, not {describe(body)}")])
+        raise invalid((), f"a document must be a mapping with a kind, not {describe(body)}")
     version, kind = body.get("apiVersion"), body.get("kind")
     if not (isinstance(version, str) and isinstance(kind, str) and version and kind):
         raise Invalid(
@@ -134,10 +130,10 @@ def _model(body: Any) -> type[Resource] | None:
         if version == names.API_VERSION:
             return MODELS[kind]
         message = f"a {kind} of {describe(version)} is not Backstay's {kind}, which is {names.API_VERSION}"
-        raise Invalid([Problem(("apiVersion",), message)])
+        raise invalid(("apiVersion",), message)
     if version.partition("/")[0] == names.GROUP:
         cure = suggest(kind, MODELS) or f": use one of {', '.join(MODELS)}"
-        raise Invalid([Problem(("kind",), f"Backstay has no kind {describe(kind)}{cure}")])
+        raise invalid(("kind",), f"Backstay has no kind {describe(kind)}{cure}")
     return None
 
 

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from backstay.api import cron_line, expressions, limits
 from backstay.api.base import Model, Object, Resource, Time, format_time
-from backstay.api.problems import Invalid, Path, Problem, describe, suggest
+from backstay.api.problems import Path, describe, invalid, suggest
 from backstay.api.resources.job import JobSpec
 from backstay.api.resources.request import Receipt
 from backstay.api.resources.status import Condition
@@ -27,7 +27,7 @@ def _with_tick(value: Any, tick: datetime, path: Path) -> Any:
     try:
         return expressions.compile(value, path).render({"workflow": {"scheduledAt": format_time(tick)}})
     except expressions.ExpressionError as error:
-        raise Invalid([Problem(path, f"{error}; only workflow.scheduledAt can be read here")]) from None
+        raise invalid(path, f"{error}; only workflow.scheduledAt can be read here") from None
 
 
 @cache

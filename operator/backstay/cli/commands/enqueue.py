@@ -1,6 +1,7 @@
+from typing import Any
+
 import click
 
-from backstay.api.base import Object
 from backstay.cli import arguments, cluster, following, formats, tasks
 from backstay.client.async_client import AsyncClient
 from backstay.client.submit.build import Json
@@ -31,15 +32,14 @@ async def enqueue(
     worker: str | None,
     handler: str | None,
     args: Json,
-    task: Object,
     deps: tuple[str, ...],
     unique: bool,
     unique_key: str | None,
     replace: bool,
-    serial_key: str | None,
     external: bool,
     wait: bool,
     form: str | None,
+    **task: Any,
 ) -> int:
     """Enqueue one Job, and print its name.
 
@@ -51,7 +51,7 @@ async def enqueue(
     """
     if unique or replace or unique_key is not None:
         task["unique"] = {"key": unique_key, "replace": replace or None}
-    task |= {"serial_key": serial_key, "external": external or None}
+    task["external"] = external or None
     task["deps"] = [dep.removeprefix("job/") for dep in deps] or None
     job = await client.enqueue(worker, handler, args, **task)
     return await following.conclude(client, [job], form, cluster.flags(client), wait=wait)
@@ -72,9 +72,9 @@ async def signal(
     handler: str,
     subject: str,
     args: Json,
-    task: Object,
     wait: bool,
     form: str | None,
+    **task: Any,
 ) -> int:
     """Enqueue a Job that waits for earlier signals with the same HANDLER and SUBJECT.
 

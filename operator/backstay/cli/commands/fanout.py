@@ -67,10 +67,9 @@ async def fan_out(
     encoding: str,
     total: int | None,
     args: Json,
-    task: Object,
     wait: bool,
     form: str | None,
-    **each: Any,
+    **options: Any,
 ) -> int:
     """Run a task for each item of FILE, or of standard input, as one Workflow.
 
@@ -90,7 +89,7 @@ async def fan_out(
     if delimiter and format not in (None, "csv", "tsv"):
         raise click.UsageError("--delimiter is for a table: leave out --format, or pass --format csv")
     read = partial(Items, format=format, encoding=encoding, delimiter=delimiter)
-    options = {**task, **each, "args": None if args.text == "{}" else args}
+    options["args"] = None if args.text == "{}" else args
     run: Ref
     if total is None:
         run = await _upload(client, worker, handler, file or named, read, options)

@@ -1,6 +1,6 @@
 import click
 
-from backstay.api.problems import Invalid, Problem, parse, suggest
+from backstay.api.problems import invalid, parse, suggest
 from backstay.api.resources.schedule import Schedule
 from backstay.api.resources.workflow import Workflow, WorkflowSpec, WorkflowTemplate
 from backstay.cli import checks, scope
@@ -49,6 +49,6 @@ def _chosen(manifests: Manifests, name: str | None) -> tuple[str, WorkflowSpec]:
     if name is None and len(runs or others) == 1:
         return next(iter((runs or others).items()))
     if not known:
-        raise Invalid([Problem((), "there is no Workflow or WorkflowTemplate in these files")])
+        raise invalid((), "there is no Workflow or WorkflowTemplate in these files")
     hint = suggest(name or "", known) or f": {', '.join(known)}"
-    raise Invalid([Problem((), f"choose what to draw with --name{hint}")])
+    raise invalid((), f"choose what to draw with --name{hint}")

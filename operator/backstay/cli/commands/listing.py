@@ -81,9 +81,8 @@ async def listing(
         if len(rows) > most:
             Stream.err().note(f"these are the newest {most}: raise --limit, or give --until")
         # A name may have been used again, so the start of the UID goes with it.
-        rows = [
-            replace(row, name=f"{row.name}@{row.uid[:8]}") if form in (None, "name") else row for row in rows
-        ]
+        if form in (None, "name"):
+            rows = [replace(row, name=f"{row.name}@{row.uid[:8]}") for row in rows]
         return _show(client, rows[:most][::-1], form, all_namespaces=False)
     if name or since or until or limit:
         raise click.UsageError("--name, --since, --until and --limit go with --archived")
@@ -104,9 +103,8 @@ def _show(client: AsyncClient, rows: list[Row], form: str | None, all_namespaces
     elif rows:
         Stream.out().write(views.runs(rows, datetime.now(UTC), namespaces=all_namespaces), crop=True)
     else:
-        Stream.err().say(
-            "Nothing was found" + ("." if all_namespaces else f" in the namespace {client.namespace}.")
-        )
+        where = "" if all_namespaces else f" in the namespace {client.namespace}"
+        Stream.err().say(f"Nothing was found{where}.")
 
 
 async def _schedules(client: AsyncClient, form: str | None) -> None:

@@ -8,7 +8,7 @@ import click
 
 from backstay.api import kinds, names
 from backstay.api.base import Object
-from backstay.api.problems import Invalid, Problem, suggest
+from backstay.api.problems import invalid, suggest
 from backstay.api.resources.schedule import Schedule
 from backstay.cli import arguments, checks, formats, scope
 from backstay.cli import files as manifest_files
@@ -116,7 +116,7 @@ def _checked(paths: Sequence[str], template: str | None, schedule: str | None, a
         options = [f"--template {name}" for name in definitions.templates][:1]
         options += [f"--schedule {name}" for name in _schedules(manifests)][:1]
         cure = f"pass {' or '.join(options)}" if options else "add one"
-        raise Invalid([Problem((), f"there is no Job or Workflow to run: {cure}", ", ".join(paths))])
+        raise invalid((), f"there is no Job or Workflow to run: {cure}", ", ".join(paths))
     return manifests
 
 

@@ -7,7 +7,7 @@ from itertools import chain
 from typing import IO, TypeVar
 
 from backstay.api import limits
-from backstay.api.problems import Invalid, Problem
+from backstay.api.problems import Invalid, invalid
 from backstay.client.submit import build
 
 T = TypeVar("T")
@@ -53,7 +53,7 @@ class ItemFile:
         return item
 
     def error(self, number: int | None, message: str) -> Invalid:
-        return Invalid([Problem((), message, self.name, number)])
+        return invalid((), message, self.name, number)
 
     def _read(self, *, whole_line: bool) -> str:
         try:

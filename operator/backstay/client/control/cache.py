@@ -4,9 +4,9 @@ import builtins
 from collections.abc import Collection
 from contextlib import suppress
 
+from backstay.api.problems import invalid
 from backstay.api.resources.cache import CacheEntry
 from backstay.client.session import Session
-from backstay.client.submit import build
 from backstay.concurrency import gather
 from backstay.outputs.step_cache import INDEXES, StepCache
 from backstay.ports import Conflict
@@ -24,7 +24,7 @@ class CacheEntries:
     async def clear(self, *keys: str, all: bool = False) -> builtins.list[CacheEntry]:
         """Drop the entries with these keys, as `list` shows them, or all. Returns what was dropped."""
         if bool(keys) == all:
-            raise build.invalid(("keys",), "give keys or all=True, and not both")
+            raise invalid(("keys",), "give keys or all=True, and not both")
         dropped = await gather(self._clear(index, keys) for index in INDEXES)
         return [entry for entries in dropped for entry in entries]
 

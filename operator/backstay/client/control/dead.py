@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from backstay.api import kinds
 from backstay.api.base import Object
-from backstay.api.problems import Invalid, Problem
+from backstay.api.problems import invalid
 from backstay.api.stored.fields import is_dead, uid_of
 from backstay.client.control import requests
 from backstay.client.errors import WrongState
@@ -85,7 +85,7 @@ class Dead:
         uids: Collection[str] | None = None,
     ) -> builtins.list[Object]:
         if limit is not None and limit < 0:
-            raise Invalid([Problem(("limit",), "must not be negative")])
+            raise invalid(("limit",), "must not be negative")
         objects, selector = self._session.objects, listing.selector(labels, steps=False)
         named = await gather_some(lambda job: objects.find(job, kinds.JOB), jobs)
         for job in named:
@@ -114,4 +114,4 @@ def _require_dead(job: Object) -> None:
 
 def _require_choice(jobs: object, labels: Labels, queue: str | None, limit: int | None, all: bool) -> None:
     if not (jobs or labels or queue or all) and limit is None:
-        raise Invalid([Problem((), "no Jobs are chosen: give names, labels, a queue, a limit, or all")])
+        raise invalid((), "no Jobs are chosen: give names, labels, a queue, a limit, or all")

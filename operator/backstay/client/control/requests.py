@@ -3,10 +3,11 @@
 import asyncio
 import secrets
 from contextlib import aclosing, suppress
+from datetime import UTC, datetime
 
 from backstay.api import kinds, names
-from backstay.api.base import Object, merge_patch
-from backstay.api.problems import parse
+from backstay.api.base import Object, format_time, merge_patch
+from backstay.api.problems import invalid, parse
 from backstay.api.resources.request import Refusal, Request
 from backstay.api.stored import values
 from backstay.api.stored.fields import is_final, label, uid_of, version_of
@@ -18,7 +19,6 @@ from backstay.client.read import entry_jobs
 from backstay.client.read.descendants import Descendants
 from backstay.client.ref import Ref, Target
 from backstay.client.session import Session
-from backstay.client.submit import build
 from backstay.concurrency import gather_some
 from backstay.engine.requests import SPEC_CHANGES, pending_in, placing
 from backstay.outputs.value_store import ValueLost
@@ -91,6 +91,13 @@ async def suspend(objects: Namespace, target: Target, suspended: bool) -> None:
     await _change_spec(objects, body, "suspend" if suspended else "resume")
 
 
+async def restart(objects: Namespace, worker: str) -> None:
+    """Replace the pods of its pool."""
+    mark = f"{format_time(datetime.now(UTC))} {secrets.token_hex(4)}"
+    body = await objects.find(worker, kinds.WORKER)
+    await objects.patch(body, {"metadata": {"annotations": {names.RESTARTED_AT: mark}}})
+
+
 async def _change_spec(objects: Namespace, body: Object, action: str) -> Object:
     """Returns it as it was just after the change, which does nothing to what has finished."""
     patch = {"spec": SPEC_CHANGES[action]}
@@ -111,9 +118,7 @@ async def retry(session: Session, target: Target, attempts: int | None) -> Ref:
         cure = f"`backstay dead replay -l {names.BATCH}={body['metadata']['name']}` replays its dead entries"
         raise WrongState(f"a JobBatch is not retried as a whole: {cure}")
     if attempts is not None and body["kind"] != "Job":
-        raise build.invalid(
-            ("attempts",), "applies only to a Job: a run's steps get their own attempts again"
-        )
+        raise invalid(("attempts",), "applies only to a Job: a run's steps get their own attempts again")
     for each in await _failed_undos_below(session.objects, body) or [body]:
         await ask(session, each, request)
     return Ref.of(body)

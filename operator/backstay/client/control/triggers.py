@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from backstay.api import kinds
 from backstay.api.base import Object, format_time
-from backstay.api.problems import parse
+from backstay.api.problems import invalid, parse
 from backstay.api.resources.request import Request
 from backstay.api.resources.schedule import Schedule
 from backstay.client.control import requests
@@ -15,7 +15,6 @@ from backstay.client.errors import Deleted
 from backstay.client.namespace import Namespace
 from backstay.client.ref import Ref, Target
 from backstay.client.session import Session
-from backstay.client.submit import build
 from backstay.engine.scheduling import backfills, scheduled_runs, tick_ranges
 
 Moment = datetime | date | str
@@ -63,7 +62,7 @@ def in_utc(moment: Moment, schedule: Schedule, field: str, *, time_of_day: time 
         return moment.replace(tzinfo=zone).astimezone(UTC)
     except (TypeError, ValueError, OverflowError):
         cure = "write it as 2030-01-31, 2030-01-31T09:00 or 2030-01-31T09:00:00Z"
-        raise build.invalid((field,), f"{moment!r:.60} is not a time: {cure}") from None
+        raise invalid((field,), f"{moment!r:.60} is not a time: {cure}") from None
 
 
 async def trigger(

@@ -158,11 +158,9 @@ def why_not_started(run: Report, step: Declared) -> tuple[str, str | None, str]:
         return "Pending", Reason.WAITING_FOR_DEPS.value, f"waits for {', '.join(unmet[:3])}{more}"
     if step.is_finally:
         return "Pending", None, "runs last"
-    return (
-        ("Pending", Reason.SUSPENDED.value, "the run is suspended")
-        if run.suspended
-        else ("Pending", None, "")
-    )
+    if run.suspended:
+        return "Pending", Reason.SUSPENDED.value, "the run is suspended"
+    return "Pending", None, ""
 
 
 def all_items(fan_outs: list[Items]) -> Items | None:

@@ -10,6 +10,8 @@ from typing import NoReturn, TypeVar
 from backstay.api import kinds, limits, names, selector
 from backstay.api.base import Object
 from backstay.api.kinds import Kind
+from backstay.api.problems import invalid
+from backstay.api.selector import matching
 from backstay.api.stored import history, values
 from backstay.api.stored.bucket_keys import is_key
 from backstay.api.stored.history import IndexEntry, Snapshot
@@ -18,7 +20,6 @@ from backstay.client.namespace import Namespace, kind_named, split_step
 from backstay.client.read import listing
 from backstay.client.read.rows import Row
 from backstay.client.ref import Ref, Target
-from backstay.client.submit.build import invalid
 from backstay.concurrency import gather_some
 from backstay.outputs.bucket_backend import read_whole
 from backstay.ports import Change, Listing, NoObjectStore, NotFound, Refused, StoreError
@@ -44,7 +45,7 @@ async def rows(
     if limit < 1:
         raise invalid(("limit",), "it must be at least 1")
     try:
-        chosen = selector.parse(listing.selector(labels, steps=True))
+        selector.parse(chosen := listing.selector(labels, steps=True))
     except ValueError as error:
         raise invalid(("labels",), str(error)) from None
     phases, of_kind = listing.phases_named(phase), kind and kind_named(kind).name
@@ -58,13 +59,9 @@ async def rows(
             ]
             while page and len(found) < limit:
                 wanted = _PAGE // 10 if labels else limit - len(found)
-                bodies, page = (
-                    await gather_some(lambda each: _row(objects, each), page[:wanted]),
-                    page[wanted:],
-                )
-                found += [
-                    Row.of(each) for each in bodies if each and chosen.matches(each["metadata"]["labels"])
-                ]
+                bodies = await gather_some(lambda each: _row(objects, each), page[:wanted])
+                del page[:wanted]
+                found += map(Row.of, matching(chosen, filter(None, bodies)))
                 # A key has only whole milliseconds.
                 found = [row for row in found if not (until and row.finished_at and row.finished_at >= until)]
             if len(found) >= limit:
@@ -187,7 +184,8 @@ class _SnapshotStore:
         return self._objects.get((kind.name, name))
 
     async def list(self, kind: Kind, namespace: str | None, selector: str = "") -> Listing:
-        return Listing(_matching(self._objects, kind, selector), 0, namespace)
+        found = (body for (of_kind, _), body in self._objects.items() if of_kind == kind.name)
+        return Listing(matching(selector, found), 0, namespace)
 
     async def create(self, *_: object, **__: object) -> NoReturn:
         raise Refused("Invalid", "an archived run cannot be changed")
@@ -200,12 +198,3 @@ class _SnapshotStore:
     async def read_log(self, *_: object, **__: object) -> AsyncGenerator[str, None]:
         for line in builtins.list[str]():
             yield line
-
-
-def _matching(objects: Mapping[tuple[str, str], Object], kind: Kind, labels: str) -> list[Object]:
-    chosen = selector.parse(labels)
-    return [
-        body
-        for (of_kind, _), body in objects.items()
-        if of_kind == kind.name and chosen.matches(body["metadata"].get("labels", {}))
-    ]

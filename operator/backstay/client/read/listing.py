@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from backstay.api import kinds, names
 from backstay.api.base import Object
-from backstay.api.problems import suggest
+from backstay.api.problems import invalid, suggest
 from backstay.api.resources.job import JobPhase
 from backstay.api.resources.workflow import WorkflowPhase
 from backstay.api.stored.fields import FINAL_PHASES, label, version_of
@@ -12,7 +12,6 @@ from backstay.client.namespace import RUNS, Namespace, kind_named
 from backstay.client.read import entry_jobs
 from backstay.client.read.queue_use import QueueUse
 from backstay.client.read.rows import Row, ScheduleRow
-from backstay.client.submit.build import invalid
 from backstay.concurrency import gather
 
 _PHASES = {phase.lower(): str(phase) for phase in (*JobPhase, *WorkflowPhase)}

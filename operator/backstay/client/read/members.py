@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import AsyncGenerator, Collection
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 
 from backstay.api import kinds, names, selector
 from backstay.api.base import Object
@@ -117,12 +118,8 @@ class Members:
         records = await self._parts(namespace, "record", *runs) if at_rest else []
         closed = [record for record in records if record["metadata"]["name"] not in families]
         rested = (family.members.values() for family in await gather_some(self._read_record, closed))
-        return [
-            body
-            for members in (*families.values(), *rested)
-            for body in members
-            if body["kind"] in wanted and chosen.matches(body["metadata"].get("labels", {}))
-        ]
+        found = chain(*families.values(), *rested)
+        return selector.matching(labels, (body for body in found if body["kind"] in wanted))
 
     def _live(self, namespace: str) -> LiveLog:
         if namespace not in self._logs:

@@ -248,12 +248,8 @@ class Waiter:
         return state(left[0]) + (f", and {len(left) - 1} more are unfinished" if len(left) > 1 else "")
 
     def _prefetch(self, tracked: Tracked) -> None:
-        if (
-            tracked.kind != kinds.JOB_BATCH.name
-            and tracked.outcome is None
-            and is_final(tracked.body)
-            and not self.is_closed
-        ):
+        has_outcome = tracked.kind != kinds.JOB_BATCH.name and is_final(tracked.body)
+        if has_outcome and tracked.outcome is None and not self.is_closed:
             tracked.outcome = self.tasks.spawn(self._outcome(tracked.body))
 
     async def _outcome(self, body: Object) -> _Output | Report | Tracked:

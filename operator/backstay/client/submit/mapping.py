@@ -11,13 +11,14 @@ from typing import Any
 
 from backstay.api import kinds, limits, names
 from backstay.api.base import Object, Owner
+from backstay.api.problems import invalid
 from backstay.api.stored import values
 from backstay.client.errors import Deleted
 from backstay.client.read import outputs
 from backstay.client.ref import Ref
 from backstay.client.session import Session
 from backstay.client.submit import build, create
-from backstay.client.submit.build import Handler, invalid
+from backstay.client.submit.build import Handler
 from backstay.clock import sleep_until
 from backstay.concurrency import stop, within
 from backstay.ports import AlreadyExists, Conflict, NotFound, StoreError

@@ -8,7 +8,7 @@ from pydantic.alias_generators import to_camel
 
 from backstay.api import limits
 from backstay.api.base import Object, format_time, parse_duration
-from backstay.api.problems import Invalid, Path, Problem, parse, suggest
+from backstay.api.problems import Invalid, Path, Problem, invalid, parse, suggest
 from backstay.api.resources.job import JobSpec
 from backstay.api.resources.link import Link
 from backstay.api.resources.scope import closed_to_enqueuers
@@ -53,7 +53,7 @@ class _Family:
         if decision.hides_errors:
             spec = _concealing(inheritance.secret_by_default(spec, own.output))
         if not own.handler and not own.external:
-            raise Invalid([Problem(path, "there is nothing to run: give a handler, or external=True")])
+            raise invalid(path, "there is nothing to run: give a handler, or external=True")
         data = {
             "args": inheritance.literal_args(own),
             "rescueArgs": spec.rescue and inheritance.literal_args(spec.rescue),
@@ -114,10 +114,10 @@ def build(decision: Decision, children: list[wire.Child]) -> Object:
 def _group(family: _Family, steps: list[Object], later: dict[str, Object]) -> SpecSnapshot:
     link = family.decision.link
     if link.role == "remind":
-        raise Invalid([Problem(("children",), "a reminder waits for no children: use job.enqueue")])
+        raise invalid(("children",), "a reminder waits for no children: use job.enqueue")
     if link.depth >= limits.DEPTH:
         cure = "use job.enqueue for a chain that need not be waited for"
-        raise Invalid([Problem(("children",), f"children nest more than {limits.DEPTH} deep: {cure}")])
+        raise invalid(("children",), f"children nest more than {limits.DEPTH} deep: {cure}")
     on_failure = "Continue" if link.keep_failed else "Compensate"
     worker = group_worker(family.decision.task, family.run_defaults)
     spec = {"workers": {PARENT: worker}, "steps": steps, "onFailure": on_failure}
@@ -142,7 +142,7 @@ def _fields(decision: Decision, child: wire.Child, allowed: frozenset[str], path
         try:
             fields["runAt"] = format_time(decision.facts.now + parse_duration(fields.pop("delay")))
         except ValueError as error:
-            raise Invalid([Problem((*path, "delay"), str(error))]) from None
+            raise invalid((*path, "delay"), str(error)) from None
     handler = {"handler": child["handler"]} if child["handler"] else {}
     return {**fields, **handler, "argsJson": values.pack(child["args"])}
 
@@ -155,7 +155,7 @@ def _refuse_others(fields: Object, allowed: frozenset[str], path: Path) -> None:
             message = "a child runs on its parent's worker: remove this"
         else:
             message = f"unknown field{suggest(name, allowed)}"
-        raise Invalid([Problem((*path, name), message)])
+        raise invalid((*path, name), message)
 
 
 def _concealing(spec: JobSpec) -> JobSpec:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 from backstay.api import kinds
 from backstay.api.base import Object
-from backstay.api.problems import Invalid, Problem
+from backstay.api.problems import invalid
 from backstay.api.resources.job import FINAL_JOB_PHASES, JobPhase
 from backstay.api.resources.status import Reason
 from backstay.api.stored import entries, values
@@ -139,7 +139,7 @@ def _refuse_cycle(decision: Decision) -> None:
                 while path[-1] != own:
                     path.append(came_from[path[-1]])
                 loop = graph.describe([*reversed(path), own])
-                raise Invalid([Problem(("spec", "deps"), f"these Jobs wait for each other: {loop}")])
+                raise invalid(("spec", "deps"), f"these Jobs wait for each other: {loop}")
             if dep not in came_from:
                 came_from[dep] = name
                 unvisited.append(dep)

@@ -2,7 +2,7 @@
 
 from backstay.api import kinds, limits, names
 from backstay.api.base import Object, format_duration
-from backstay.api.problems import Invalid, Problem
+from backstay.api.problems import invalid
 from backstay.api.resources.job import JobPhase, Wait
 from backstay.api.resources.link import Link, Role
 from backstay.api.resources.request import Request
@@ -87,7 +87,7 @@ def call_subflow(decision: Decision) -> None:
     status, now = decision.status, decision.facts.now
     if decision.link.depth >= limits.DEPTH:
         message = f"sub-flows nest more than {limits.DEPTH} deep: end the recursion sooner"
-        raise Invalid([Problem(("workflow",), message)])
+        raise invalid(("workflow",), message)
     status.attempts += 1
     status.ran = status.returned = True
     status.started_at = status.started_at or now

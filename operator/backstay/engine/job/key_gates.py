@@ -1,7 +1,7 @@
 """A Job's unique key and its serial key."""
 
 from backstay.api import kinds, limits, names
-from backstay.api.problems import Invalid, Problem
+from backstay.api.problems import invalid
 from backstay.api.resources.job import JobPhase
 from backstay.api.resources.link import Link
 from backstay.api.resources.status import Reason
@@ -45,7 +45,7 @@ def refuse_held_key(digest: str, held: list[str] | None) -> None:
     if digest in (held or ()):
         cure = "use another key, or make it fire-and-forget"
         message = f"this key is held by what waits for it, so it could never start: {cure}"
-        raise Invalid([Problem(("spec", "serialKey"), message)])
+        raise invalid(("spec", "serialKey"), message)
 
 
 def join_line(decision: Decision) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic.alias_generators import to_camel
 
 from backstay.api import limits
-from backstay.api.problems import Invalid, Path, Problem, parse, suggest
+from backstay.api.problems import Invalid, Path, invalid, parse, suggest
 from backstay.api.resources.scope import Scope, fields_in
 from backstay.api.resources.task import Task, WorkerSpec
 from backstay.api.resources.workflow import Step, WorkflowSpec
@@ -198,7 +198,7 @@ class _Planner:
             except Invalid as error:
                 raise within(type(error)(error.problems[:3]), at, f"the template {name!r}") from None
         if name not in self._subflows or self._subflows[name].depth >= limits.DEPTH:
-            raise Invalid([Problem(at, f"sub-flows nest more than {limits.DEPTH} deep: flatten some")])
+            raise invalid(at, f"sub-flows nest more than {limits.DEPTH} deep: flatten some")
         self._plan.depth = max(self._plan.depth, self._subflows[name].depth + 1)
         return self._subflows[name].secret_result
 
@@ -206,7 +206,7 @@ class _Planner:
         if name not in self._recursive:
             if loop := recursion.endless_loop(name, self._definitions):
                 message = f"a template may call itself only under a when or a forEach: {graph.describe(loop)}"
-                raise Invalid([Problem(at, message)])
+                raise invalid(at, message)
             self._recursive[name] = recursion.may_return_secret(name, self._definitions)
         return self._recursive[name]
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from yarl import URL
 
-from backstay.api.kinds import Kind
+from backstay.api import kinds
 from backstay.kube.apiserver.http import Server, path
 from backstay.kube.apiserver.store import KubeStore
 from backstay.kube.pods.build import Site
@@ -16,7 +16,6 @@ from backstay.kube.process.certificates import Certificates
 from backstay.kube.process.settings import Environment
 from backstay.ports import StoreError
 
-_SERVICE = Kind("Service", "v1", "services")
 _CHECK_SECONDS = 2.0
 
 log = logging.getLogger(__name__)
@@ -68,5 +67,5 @@ def _secret(env: Environment) -> str:
 
 async def _url(server: Server, env: Environment) -> str:
     """By cluster IP, so that pods need no cluster DNS while the Service stays."""
-    service = await server.call("GET", path(_SERVICE, env.pod_namespace, env.instance))
+    service = await server.call("GET", path(kinds.SERVICE, env.pod_namespace, env.instance))
     return str(URL.build(scheme="https", host=service["spec"]["clusterIP"], port=serving.GATEWAY_PORT))

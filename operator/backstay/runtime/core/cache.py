@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from backstay.api import kinds, limits, names
-from backstay.api.base import Object
+from backstay.api.base import Object, without
 from backstay.api.kinds import Kind
 from backstay.api.resources.status import Reason
 from backstay.api.stored.fields import is_final, parent_of, uid_of, version_of
@@ -36,23 +36,19 @@ class _Specs(Mapping[str, Object]):
 def _without_args(body: Object) -> Object:
     """A finished Job or JobBatch without its args. The reply to a replay's write brings them back."""
     if body["kind"] == kinds.JOB_BATCH.name and is_final(body):
-        return {**body, "spec": _without(body["spec"], "args", "argsJson")}
+        return {**body, "spec": without(body["spec"], "args", "argsJson")}
     if body["kind"] != kinds.JOB.name or not is_final(body):
         return body
-    spec = _without(body["spec"], "args", "argsJson")
+    spec = without(body["spec"], "args", "argsJson")
     # Only a Job that its deps cancelled looks at them again while it is final.
     if body["status"].get("reason") != Reason.DEP_FAILED:
         spec.pop("depOutputsJson", None)
     if "rescue" in spec:
-        spec["rescue"] = _without(spec["rescue"], "args", "argsJson")
+        spec["rescue"] = without(spec["rescue"], "args", "argsJson")
     # A fan-out reads the items back from its Job's data, and then deletes the Job.
     if "link" in spec and "batch" not in spec["link"]:
-        spec["link"] = _without(spec["link"], "data")
+        spec["link"] = without(spec["link"], "data")
     return {**body, "spec": spec}
-
-
-def _without(fields: Object, *keys: str) -> Object:
-    return {key: value for key, value in fields.items() if key not in keys}
 
 
 class Cache:

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from backstay.api import kinds, limits, names
 from backstay.api.base import Object, Owner
-from backstay.api.problems import Invalid, Problem, parse
+from backstay.api.problems import Invalid, invalid, parse
 from backstay.api.resources.status import Reason
 from backstay.api.resources.workflow import WorkflowPhase, WorkflowSpec, WorkflowStatus, Workspace
 from backstay.api.stored import values
@@ -213,13 +213,9 @@ class WorkflowStarter:
         context, meta, text = self._context, head.metadata, values.dumps(made.source.model_dump())
         if len(text) > PART // 2 and len(values.deflate(text)) > PART:
             cure = "move large args into a step's output, or split it into sub-flows"
-            raise Invalid(
-                [
-                    Problem(
-                        ("spec",),
-                        f"with all that it names it packs to over {PART // limits.KIB} KiB: {cure}",
-                    )
-                ]
+            raise invalid(
+                ("spec",),
+                f"with all that it names it packs to over {PART // limits.KIB} KiB: {cure}",
             )
         body, anchor = await self._anchors.create(body, text, labels)
         if (stored := await context.value_store.read(meta.namespace, anchor_reference(body))) != text:
