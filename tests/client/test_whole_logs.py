@@ -49,6 +49,14 @@ def test_every_attempt_and_item_of_a_pool_has_its_own_lines(later):
     assert sorted(texts(later, "each")) == ["x 1 0", "y 1 0"]
 
 
+def test_a_small_log_takes_one_request(later, monkeypatch):
+    keys, read = [], FolderBucket.read
+    monkeypatch.setattr(FolderBucket, "read", lambda self, key: keys.append(key) or read(self, key))
+    assert len(texts(later, "each")) == 2
+    segments = [key for key in keys if key.endswith(".log")]
+    assert len(segments) == len(set(segments)) >= 2
+
+
 def test_a_long_log_is_whole_and_in_order(later):
     assert texts(later, "long") == [*map(str, range(1, 2001)), "unfinished"]
 

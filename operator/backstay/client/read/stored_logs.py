@@ -66,10 +66,10 @@ async def _copied(objects: Namespace, outermost: Object, step: str | None) -> li
             segments[0].attempt,
             segments[0].pod,
             datetime.fromtimestamp(segments[0].session / 1000, UTC),
-            partial(whole_logs.lines, objects.files, segments),
+            partial(whole_logs.lines, objects.files, segments, first),
             is_whole=segments[-1].is_end,
         )
-        for source, segments in await whole_logs.attempts(objects.files, outermost, step)
+        for source, segments, first in await whole_logs.attempts(objects.files, outermost, step)
     ]
 
 
