@@ -11,7 +11,7 @@ from uuid import UUID
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, SecretStr
 from pydantic_core import to_json
 
 from backstay_worker import Discard, Job, codec, typed_values
@@ -208,3 +208,13 @@ def test_a_real_runner_needs_only_the_standard_library(gateway, launch, tmp_path
     launch("run", "app")
     result = gateway.result(gateway.start(assignment("run", {"day": "2030-01-02"})))
     assert result["output"] == '[{"day":"2030-01-09"},false]'
+
+
+def test_a_secret_field_is_refused_and_does_not_arrive_as_asterisks():
+    class Login(BaseModel):
+        note: str
+        passwords: list[SecretStr]
+
+    with pytest.raises(ValueError, match="would arrive as asterisks"):
+        codec.encode({"login": Login(note="", passwords=["hunter2"])})
+    assert json.loads(codec.encode(Login(note="*" * 10, passwords=[])))["note"] == "*" * 10

@@ -17,6 +17,8 @@ _DURATION = re.compile(
     r"(-?)P(?=.)(?:(\d+)Y)?(?:(\d+)W)?(?:(\d+)D)?(?:T(?=.)(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?)?"
 )
 _UNITS = (365 * 86_400, 7 * 86_400, 86_400, 3600, 60, 1)
+_MASK = "*" * 10
+"""What pydantic writes for a SecretStr."""
 
 
 class _Dataclass(Protocol):
@@ -42,10 +44,19 @@ def simplify(value: Any) -> object:
     if isinstance(value, timedelta):
         return _format_duration(value)
     if serializer := getattr(type(value), "__pydantic_serializer__", None):
-        return serializer.to_python(value, mode="json", by_alias=True)
+        written = serializer.to_python(value, mode="json", by_alias=True)
+        if _MASK in str(written) and _holds_secret(serializer.to_python(value)):
+            raise ValueError("its secret field would arrive as asterisks: give a secret through `env`")
+        return written
     if dataclasses.is_dataclass(type(value)):
         return {field.name: _field(getattr(value, field.name)) for field in dataclasses.fields(value)}
     return NotImplemented
+
+
+def _holds_secret(value: Any) -> bool:
+    if isinstance(value, dict | list | tuple | set | frozenset):
+        return any(map(_holds_secret, value.values() if isinstance(value, dict) else value))
+    return hasattr(value, "get_secret_value")
 
 
 def _field(value: Any) -> object:

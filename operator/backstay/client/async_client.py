@@ -190,7 +190,7 @@ class AsyncClient:
             async with aclosing(mapping.read_pages(items)) as pages:
                 async for page in pages:
                     await upload.add(page)
-            return AsyncMapHandle(self, await upload.finish())
+            return AsyncMapHandle(self, await upload.finish(), upload.total)
         except BaseException:
             await upload.abandon()
             raise

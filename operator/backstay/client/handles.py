@@ -60,6 +60,10 @@ class AsyncHandle(Ref):
 class AsyncMapHandle(AsyncHandle):
     """The run that `map` made. Its `result` is the list of all outputs; `results` needs no such memory."""
 
+    def __init__(self, client: AsyncClient, ref: Ref, total: int) -> None:
+        super().__init__(client, ref)
+        self._total = total
+
     def results(self, timeout: float | None = None) -> AsyncGenerator[Any, None]:
         """Wait for the run to complete, then give each output in input order: None for a failed item."""
         return mapping.results(self._client._session, self, timeout)
@@ -69,4 +73,4 @@ class AsyncMapHandle(AsyncHandle):
         return [item async for item in self._client.items(self, mapping.STEP, failed=True)]
 
     async def progress(self) -> Items:
-        return (await self.get(outputs=False)).items or Items()
+        return (await self.get(outputs=False)).items or Items(total=self._total)

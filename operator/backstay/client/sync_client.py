@@ -233,7 +233,7 @@ class Client(_Front[AsyncClient]):
             run(upload.begin())
             for page in mapping.pages(items):
                 run(upload.add(page))
-            return MapHandle(AsyncMapHandle(self._inner, run(upload.finish())), self._driver)
+            return MapHandle(AsyncMapHandle(self._inner, run(upload.finish()), upload.total), self._driver)
         except BaseException:
             run(upload.abandon())
             raise

@@ -455,3 +455,9 @@ def test_an_item_whose_child_failed_is_undone_once_however_often_it_was_retried(
     backstay.drain()
     assert [sorted(stage.items(name)) for name in ("each", "a", "undo-a", "undo-each")] == [[0, 1]] * 4
     assert (stage.items("b").count(1), stage.leftovers()) == (1 + retries, [])
+
+
+@pytest.mark.parametrize("items", [range(1, 7, 2), [1, 3, 5]], ids=["range", "uploaded"])
+def test_a_map_that_has_not_started_knows_its_total(stage, backstay, items):
+    progress = backstay.map("not-applied-yet", "each", items).progress()
+    assert (progress.total, progress.succeeded) == (3, 0)

@@ -106,12 +106,22 @@ def test_a_tick_that_was_run_early_does_not_run_again(stage, backstay):
     assert days(stage) == [11, 12]
 
 
-def test_the_record_is_bounded_and_errs_towards_not_repeating(stage, backstay, monkeypatch):
+def test_the_record_is_bounded_and_a_backfill_of_what_it_forgot_is_refused(stage, backstay, monkeypatch):
     monkeypatch.setattr(limits, "TICK_RANGES", 2)
     daily(stage)
     for day in (1, 3, 5):
         backfill(stage, day, day)
-    assert [run.scheduled_at.day for run in backfill(stage, 1, 5)] == [4]
+    with pytest.raises(WrongState, match="no longer records which ticks"):
+        backfill(stage, 1, 5)
+    assert [run.scheduled_at.day for run in backfill(stage, 3, 5)] == [4]
+    with pytest.raises(WrongState, match="no longer records which ticks"):
+        backfill(stage, 2, 2)
+    assert [run.scheduled_at.day for run in backfill(stage, 2, 2, again=True)] == [2]
+
+
+def test_a_range_of_one_moment_that_is_no_tick_runs_nothing(stage, backstay):
+    daily(stage)
+    assert backstay.trigger("daily", start="2020-01-01T07:13", end="2020-01-01T07:13") == []
 
 
 def test_the_ticks_that_0_1_0_dealt_with_count_as_run(stage, backstay):

@@ -5060,7 +5060,7 @@ spec:
                 type: array
                 maxItems: 50
                 items:
-                  description: Ticks that have run, with none left out between them.
+                  description: Ticks that have run, with none left out between them unless it has `gaps`.
                   type: object
                   required:
                   - first
@@ -5080,6 +5080,9 @@ spec:
                     timeZone:
                       description: The zone of that line.
                       type: string
+                    gaps:
+                      description: Whether some of its ticks did not run. Which ones is no longer recorded.
+                      type: boolean
               triggeredAt:
                 description: When the last trigger was accepted.
                 type: string

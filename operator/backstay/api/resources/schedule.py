@@ -106,7 +106,7 @@ class Backfill(Model):
 
 
 class TickRange(Model):
-    """Ticks that have run, with none left out between them."""
+    """Ticks that have run, with none left out between them unless it has `gaps`."""
 
     first: Time
     """The oldest."""
@@ -116,6 +116,8 @@ class TickRange(Model):
     """The line that they are ticks of. Without one, any time in the range counts as run."""
     time_zone: str | None = None
     """The zone of that line."""
+    gaps: bool | None = None
+    """Whether some of its ticks did not run. Which ones is no longer recorded."""
 
 
 class ScheduleStatus(Model):

@@ -118,6 +118,10 @@ class Upload:
         self._run = Ref("Workflow", self._draft.body["metadata"]["name"])
         self._heart: asyncio.Task[None] | None = None
 
+    @property
+    def total(self) -> int:
+        return len(range(*self._range)) if self._range else sum(self._counts)
+
     async def begin(self) -> None:
         if self._range:
             self._run = await create.start(self._session, self._draft)
@@ -139,7 +143,7 @@ class Upload:
         )
         self._counts.append(page.count)
         if self._progress:
-            self._progress(sum(self._counts))
+            self._progress(self.total)
 
     async def finish(self) -> Ref:
         if self._heart:

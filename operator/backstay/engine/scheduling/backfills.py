@@ -26,8 +26,19 @@ def carry_out(spec: ScheduleSpec, status: ScheduleStatus, request: Request, now:
         raise Declined(f"{limits.BACKFILLS} triggers already wait, which is the limit: try again later")
     else:
         if backfill := asked_for(spec, request, now):
+            _check_record(status, backfill)
             status.backfills = [*(status.backfills or ()), backfill]
         status.triggered_at = now
+
+
+def _check_record(status: ScheduleStatus, backfill: Backfill) -> None:
+    if not backfill.again and (
+        vague := tick_ranges.in_doubt(status.ran or [], backfill.next, backfill.until)
+    ):
+        raise Declined(
+            f"it no longer records which ticks from {format_time(vague.first)} to {format_time(vague.last)} "
+            "have run: leave those out, or use `again` to run every tick that you name"
+        )
 
 
 def asked_for(spec: ScheduleSpec, request: Request, now: datetime) -> Backfill | None:
@@ -40,7 +51,7 @@ def asked_for(spec: ScheduleSpec, request: Request, now: datetime) -> Backfill |
         raise Declined("a range needs a start, which is not after its end")
     if not cron_line.EPOCH.year <= start.year <= now.year + 100:
         raise Declined(f"the year {start.year} is out of range")
-    if start == end:
+    if request.end is None:
         return Backfill(id=request.id, next=start, until=start, again=again)
     if start > now:
         raise Declined(f"the range begins after the present, {format_time(now)}: only the past is backfilled")

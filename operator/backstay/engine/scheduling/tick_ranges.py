@@ -26,7 +26,7 @@ def include(ranges: list[TickRange], tick: datetime) -> bool:
 
 
 def with_tick(ranges: list[TickRange], tick: datetime, spec: ScheduleSpec) -> list[TickRange]:
-    """Past the limit the two oldest ranges are joined, and the ticks between them then count as run."""
+    """Past the limit the two oldest ranges are joined into one that has `gaps`."""
     if include(ranges, tick):
         return ranges
     new = TickRange(first=tick, last=tick, cron=spec.cron, time_zone=spec.time_zone)
@@ -37,13 +37,19 @@ def with_tick(ranges: list[TickRange], tick: datetime, spec: ScheduleSpec) -> li
     touching += [each for each in alike if each.first == following]
     apart = [each for each in ranges if each not in touching]
     ranges = sorted([*apart, _joined([new, *touching])], key=lambda each: each.first)
-    return ranges if len(ranges) <= limits.TICK_RANGES else [_joined(ranges[:2]), *ranges[2:]]
+    return ranges if len(ranges) <= limits.TICK_RANGES else [_joined(ranges[:2], gaps=True), *ranges[2:]]
 
 
-def _joined(ranges: list[TickRange]) -> TickRange:
+def in_doubt(ranges: list[TickRange], first: datetime, last: datetime) -> TickRange | None:
+    """A range that cannot say whether some tick from `first` to `last` has run."""
+    return next((each for each in ranges if each.gaps and first < each.last and each.first < last), None)
+
+
+def _joined(ranges: list[TickRange], *, gaps: bool = False) -> TickRange:
     cron, zone = _line(ranges[0]) if len(set(map(_line, ranges))) == 1 else (None, None)
     first, last = min(each.first for each in ranges), max(each.last for each in ranges)
-    return TickRange(first=first, last=last, cron=cron, time_zone=zone)
+    gaps = gaps or any(each.gaps for each in ranges)
+    return TickRange(first=first, last=last, cron=cron, time_zone=zone, gaps=gaps or None)
 
 
 def _line(ticks: TickRange) -> tuple[str | None, str | None]:
