@@ -784,6 +784,34 @@ spec:
                           additionalProperties:
                             type: string
                             maxLength: 65536
+                        git:
+                          description: Repositories that it reads, by name. Each is checked out as a folder.
+                          type: object
+                          maxProperties: 32
+                          additionalProperties:
+                            description: One revision of a git repository.
+                            type: object
+                            required:
+                            - repo
+                            properties:
+                              repo:
+                                description: Its https URL, or `${...}`.
+                                type: string
+                                maxLength: 4096
+                              revision:
+                                description: A branch, a tag, a ref or a commit. It may hold `${...}`. By default, the repository's main branch.
+                                type: string
+                                maxLength: 4096
+                              depth:
+                                description: How many commits of history to fetch. Default 1; 0 is all of it, with every tag.
+                                type: integer
+                                minimum: 0
+                                maximum: 1000000
+                              secret:
+                                description: A Secret with `username` and `password`, or with `ca.crt` for a private authority, or with all.
+                                type: string
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                maxLength: 63
                         keep:
                           description: Those of `put` that stay in the store when the run is deleted.
                           type: array
@@ -792,6 +820,13 @@ spec:
                             type: string
                             pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                             maxLength: 63
+                        publish:
+                          description: 'Names of your own, which outlast the run, for those of `put`: `store://shared/PATH`, or `${...}`.'
+                          type: object
+                          maxProperties: 32
+                          additionalProperties:
+                            type: string
+                            maxLength: 4096
                     when:
                       description: An expression such as `${args.notify}`. If it is false, the step is skipped.
                       type: string
@@ -1116,6 +1151,28 @@ spec:
                               additionalProperties:
                                 type: string
                                 maxLength: 65536
+                            git:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: object
+                                required:
+                                - repo
+                                properties:
+                                  repo:
+                                    type: string
+                                    maxLength: 4096
+                                  revision:
+                                    type: string
+                                    maxLength: 4096
+                                  depth:
+                                    type: integer
+                                    minimum: 0
+                                    maximum: 1000000
+                                  secret:
+                                    type: string
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    maxLength: 63
                             keep:
                               type: array
                               maxItems: 32
@@ -1123,6 +1180,12 @@ spec:
                                 type: string
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
+                            publish:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
                     compensate:
                       description: What undoes the step when the run fails, is cancelled or is deleted unfinished.
                       type: object
@@ -1421,6 +1484,28 @@ spec:
                               additionalProperties:
                                 type: string
                                 maxLength: 65536
+                            git:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: object
+                                required:
+                                - repo
+                                properties:
+                                  repo:
+                                    type: string
+                                    maxLength: 4096
+                                  revision:
+                                    type: string
+                                    maxLength: 4096
+                                  depth:
+                                    type: integer
+                                    minimum: 0
+                                    maximum: 1000000
+                                  secret:
+                                    type: string
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    maxLength: 63
                             keep:
                               type: array
                               maxItems: 32
@@ -1428,6 +1513,12 @@ spec:
                                 type: string
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
+                            publish:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
                         includeFailed:
                           description: If false, a step whose every attempt itself reported failure is not undone. Default true, but false for a `resource` undo of a `resource` step, and for an `http` undo that takes its URL from the answer to an `http` step.
                           type: boolean
@@ -1773,6 +1864,28 @@ spec:
                               additionalProperties:
                                 type: string
                                 maxLength: 65536
+                            git:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: object
+                                required:
+                                - repo
+                                properties:
+                                  repo:
+                                    type: string
+                                    maxLength: 4096
+                                  revision:
+                                    type: string
+                                    maxLength: 4096
+                                  depth:
+                                    type: integer
+                                    minimum: 0
+                                    maximum: 1000000
+                                  secret:
+                                    type: string
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    maxLength: 63
                             keep:
                               type: array
                               maxItems: 32
@@ -1780,6 +1893,12 @@ spec:
                                 type: string
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
+                            publish:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
                         when:
                           type: string
                           minLength: 1
@@ -2088,6 +2207,28 @@ spec:
                               additionalProperties:
                                 type: string
                                 maxLength: 65536
+                            git:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: object
+                                required:
+                                - repo
+                                properties:
+                                  repo:
+                                    type: string
+                                    maxLength: 4096
+                                  revision:
+                                    type: string
+                                    maxLength: 4096
+                                  depth:
+                                    type: integer
+                                    minimum: 0
+                                    maximum: 1000000
+                                  secret:
+                                    type: string
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    maxLength: 63
                             keep:
                               type: array
                               maxItems: 32
@@ -2095,6 +2236,12 @@ spec:
                                 type: string
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
+                            publish:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
                         when:
                           type: string
                           minLength: 1
@@ -2411,6 +2558,28 @@ spec:
                         additionalProperties:
                           type: string
                           maxLength: 65536
+                      git:
+                        type: object
+                        maxProperties: 32
+                        additionalProperties:
+                          type: object
+                          required:
+                          - repo
+                          properties:
+                            repo:
+                              type: string
+                              maxLength: 4096
+                            revision:
+                              type: string
+                              maxLength: 4096
+                            depth:
+                              type: integer
+                              minimum: 0
+                              maximum: 1000000
+                            secret:
+                              type: string
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              maxLength: 63
                       keep:
                         type: array
                         maxItems: 32
@@ -2418,6 +2587,12 @@ spec:
                           type: string
                           pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                           maxLength: 63
+                      publish:
+                        type: object
+                        maxProperties: 32
+                        additionalProperties:
+                          type: string
+                          maxLength: 4096
                   when:
                     type: string
                     minLength: 1
@@ -2801,6 +2976,34 @@ spec:
                           additionalProperties:
                             type: string
                             maxLength: 65536
+                        git:
+                          description: Repositories that it reads, by name. Each is checked out as a folder.
+                          type: object
+                          maxProperties: 32
+                          additionalProperties:
+                            description: One revision of a git repository.
+                            type: object
+                            required:
+                            - repo
+                            properties:
+                              repo:
+                                description: Its https URL, or `${...}`.
+                                type: string
+                                maxLength: 4096
+                              revision:
+                                description: A branch, a tag, a ref or a commit. It may hold `${...}`. By default, the repository's main branch.
+                                type: string
+                                maxLength: 4096
+                              depth:
+                                description: How many commits of history to fetch. Default 1; 0 is all of it, with every tag.
+                                type: integer
+                                minimum: 0
+                                maximum: 1000000
+                              secret:
+                                description: A Secret with `username` and `password`, or with `ca.crt` for a private authority, or with all.
+                                type: string
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                maxLength: 63
                         keep:
                           description: Those of `put` that stay in the store when the run is deleted.
                           type: array
@@ -2809,6 +3012,13 @@ spec:
                             type: string
                             pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                             maxLength: 63
+                        publish:
+                          description: 'Names of your own, which outlast the run, for those of `put`: `store://shared/PATH`, or `${...}`.'
+                          type: object
+                          maxProperties: 32
+                          additionalProperties:
+                            type: string
+                            maxLength: 4096
                     when:
                       description: An expression such as `${args.notify}`. If it is false, the step is skipped.
                       type: string
@@ -3133,6 +3343,28 @@ spec:
                               additionalProperties:
                                 type: string
                                 maxLength: 65536
+                            git:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: object
+                                required:
+                                - repo
+                                properties:
+                                  repo:
+                                    type: string
+                                    maxLength: 4096
+                                  revision:
+                                    type: string
+                                    maxLength: 4096
+                                  depth:
+                                    type: integer
+                                    minimum: 0
+                                    maximum: 1000000
+                                  secret:
+                                    type: string
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    maxLength: 63
                             keep:
                               type: array
                               maxItems: 32
@@ -3140,6 +3372,12 @@ spec:
                                 type: string
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
+                            publish:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
                     compensate:
                       description: What undoes the step when the run fails, is cancelled or is deleted unfinished.
                       type: object
@@ -3438,6 +3676,28 @@ spec:
                               additionalProperties:
                                 type: string
                                 maxLength: 65536
+                            git:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: object
+                                required:
+                                - repo
+                                properties:
+                                  repo:
+                                    type: string
+                                    maxLength: 4096
+                                  revision:
+                                    type: string
+                                    maxLength: 4096
+                                  depth:
+                                    type: integer
+                                    minimum: 0
+                                    maximum: 1000000
+                                  secret:
+                                    type: string
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    maxLength: 63
                             keep:
                               type: array
                               maxItems: 32
@@ -3445,6 +3705,12 @@ spec:
                                 type: string
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
+                            publish:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
                         includeFailed:
                           description: If false, a step whose every attempt itself reported failure is not undone. Default true, but false for a `resource` undo of a `resource` step, and for an `http` undo that takes its URL from the answer to an `http` step.
                           type: boolean
@@ -3790,6 +4056,28 @@ spec:
                               additionalProperties:
                                 type: string
                                 maxLength: 65536
+                            git:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: object
+                                required:
+                                - repo
+                                properties:
+                                  repo:
+                                    type: string
+                                    maxLength: 4096
+                                  revision:
+                                    type: string
+                                    maxLength: 4096
+                                  depth:
+                                    type: integer
+                                    minimum: 0
+                                    maximum: 1000000
+                                  secret:
+                                    type: string
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    maxLength: 63
                             keep:
                               type: array
                               maxItems: 32
@@ -3797,6 +4085,12 @@ spec:
                                 type: string
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
+                            publish:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
                         when:
                           type: string
                           minLength: 1
@@ -4105,6 +4399,28 @@ spec:
                               additionalProperties:
                                 type: string
                                 maxLength: 65536
+                            git:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: object
+                                required:
+                                - repo
+                                properties:
+                                  repo:
+                                    type: string
+                                    maxLength: 4096
+                                  revision:
+                                    type: string
+                                    maxLength: 4096
+                                  depth:
+                                    type: integer
+                                    minimum: 0
+                                    maximum: 1000000
+                                  secret:
+                                    type: string
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    maxLength: 63
                             keep:
                               type: array
                               maxItems: 32
@@ -4112,6 +4428,12 @@ spec:
                                 type: string
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
+                            publish:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
                         when:
                           type: string
                           minLength: 1

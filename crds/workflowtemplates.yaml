@@ -774,6 +774,34 @@ spec:
                           additionalProperties:
                             type: string
                             maxLength: 65536
+                        git:
+                          description: Repositories that it reads, by name. Each is checked out as a folder.
+                          type: object
+                          maxProperties: 32
+                          additionalProperties:
+                            description: One revision of a git repository.
+                            type: object
+                            required:
+                            - repo
+                            properties:
+                              repo:
+                                description: Its https URL, or `${...}`.
+                                type: string
+                                maxLength: 4096
+                              revision:
+                                description: A branch, a tag, a ref or a commit. It may hold `${...}`. By default, the repository's main branch.
+                                type: string
+                                maxLength: 4096
+                              depth:
+                                description: How many commits of history to fetch. Default 1; 0 is all of it, with every tag.
+                                type: integer
+                                minimum: 0
+                                maximum: 1000000
+                              secret:
+                                description: A Secret with `username` and `password`, or with `ca.crt` for a private authority, or with all.
+                                type: string
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                maxLength: 63
                         keep:
                           description: Those of `put` that stay in the store when the run is deleted.
                           type: array
@@ -782,6 +810,13 @@ spec:
                             type: string
                             pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                             maxLength: 63
+                        publish:
+                          description: 'Names of your own, which outlast the run, for those of `put`: `store://shared/PATH`, or `${...}`.'
+                          type: object
+                          maxProperties: 32
+                          additionalProperties:
+                            type: string
+                            maxLength: 4096
                     when:
                       description: An expression such as `${args.notify}`. If it is false, the step is skipped.
                       type: string
@@ -1106,6 +1141,28 @@ spec:
                               additionalProperties:
                                 type: string
                                 maxLength: 65536
+                            git:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: object
+                                required:
+                                - repo
+                                properties:
+                                  repo:
+                                    type: string
+                                    maxLength: 4096
+                                  revision:
+                                    type: string
+                                    maxLength: 4096
+                                  depth:
+                                    type: integer
+                                    minimum: 0
+                                    maximum: 1000000
+                                  secret:
+                                    type: string
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    maxLength: 63
                             keep:
                               type: array
                               maxItems: 32
@@ -1113,6 +1170,12 @@ spec:
                                 type: string
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
+                            publish:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
                     compensate:
                       description: What undoes the step when the run fails, is cancelled or is deleted unfinished.
                       type: object
@@ -1411,6 +1474,28 @@ spec:
                               additionalProperties:
                                 type: string
                                 maxLength: 65536
+                            git:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: object
+                                required:
+                                - repo
+                                properties:
+                                  repo:
+                                    type: string
+                                    maxLength: 4096
+                                  revision:
+                                    type: string
+                                    maxLength: 4096
+                                  depth:
+                                    type: integer
+                                    minimum: 0
+                                    maximum: 1000000
+                                  secret:
+                                    type: string
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    maxLength: 63
                             keep:
                               type: array
                               maxItems: 32
@@ -1418,6 +1503,12 @@ spec:
                                 type: string
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
+                            publish:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
                         includeFailed:
                           description: If false, a step whose every attempt itself reported failure is not undone. Default true, but false for a `resource` undo of a `resource` step, and for an `http` undo that takes its URL from the answer to an `http` step.
                           type: boolean
@@ -1763,6 +1854,28 @@ spec:
                               additionalProperties:
                                 type: string
                                 maxLength: 65536
+                            git:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: object
+                                required:
+                                - repo
+                                properties:
+                                  repo:
+                                    type: string
+                                    maxLength: 4096
+                                  revision:
+                                    type: string
+                                    maxLength: 4096
+                                  depth:
+                                    type: integer
+                                    minimum: 0
+                                    maximum: 1000000
+                                  secret:
+                                    type: string
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    maxLength: 63
                             keep:
                               type: array
                               maxItems: 32
@@ -1770,6 +1883,12 @@ spec:
                                 type: string
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
+                            publish:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
                         when:
                           type: string
                           minLength: 1
@@ -2078,6 +2197,28 @@ spec:
                               additionalProperties:
                                 type: string
                                 maxLength: 65536
+                            git:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: object
+                                required:
+                                - repo
+                                properties:
+                                  repo:
+                                    type: string
+                                    maxLength: 4096
+                                  revision:
+                                    type: string
+                                    maxLength: 4096
+                                  depth:
+                                    type: integer
+                                    minimum: 0
+                                    maximum: 1000000
+                                  secret:
+                                    type: string
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    maxLength: 63
                             keep:
                               type: array
                               maxItems: 32
@@ -2085,6 +2226,12 @@ spec:
                                 type: string
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
+                            publish:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
                         when:
                           type: string
                           minLength: 1
@@ -2401,6 +2548,28 @@ spec:
                         additionalProperties:
                           type: string
                           maxLength: 65536
+                      git:
+                        type: object
+                        maxProperties: 32
+                        additionalProperties:
+                          type: object
+                          required:
+                          - repo
+                          properties:
+                            repo:
+                              type: string
+                              maxLength: 4096
+                            revision:
+                              type: string
+                              maxLength: 4096
+                            depth:
+                              type: integer
+                              minimum: 0
+                              maximum: 1000000
+                            secret:
+                              type: string
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              maxLength: 63
                       keep:
                         type: array
                         maxItems: 32
@@ -2408,6 +2577,12 @@ spec:
                           type: string
                           pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                           maxLength: 63
+                      publish:
+                        type: object
+                        maxProperties: 32
+                        additionalProperties:
+                          type: string
+                          maxLength: 4096
                   when:
                     type: string
                     minLength: 1
@@ -2791,6 +2966,34 @@ spec:
                           additionalProperties:
                             type: string
                             maxLength: 65536
+                        git:
+                          description: Repositories that it reads, by name. Each is checked out as a folder.
+                          type: object
+                          maxProperties: 32
+                          additionalProperties:
+                            description: One revision of a git repository.
+                            type: object
+                            required:
+                            - repo
+                            properties:
+                              repo:
+                                description: Its https URL, or `${...}`.
+                                type: string
+                                maxLength: 4096
+                              revision:
+                                description: A branch, a tag, a ref or a commit. It may hold `${...}`. By default, the repository's main branch.
+                                type: string
+                                maxLength: 4096
+                              depth:
+                                description: How many commits of history to fetch. Default 1; 0 is all of it, with every tag.
+                                type: integer
+                                minimum: 0
+                                maximum: 1000000
+                              secret:
+                                description: A Secret with `username` and `password`, or with `ca.crt` for a private authority, or with all.
+                                type: string
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                maxLength: 63
                         keep:
                           description: Those of `put` that stay in the store when the run is deleted.
                           type: array
@@ -2799,6 +3002,13 @@ spec:
                             type: string
                             pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                             maxLength: 63
+                        publish:
+                          description: 'Names of your own, which outlast the run, for those of `put`: `store://shared/PATH`, or `${...}`.'
+                          type: object
+                          maxProperties: 32
+                          additionalProperties:
+                            type: string
+                            maxLength: 4096
                     when:
                       description: An expression such as `${args.notify}`. If it is false, the step is skipped.
                       type: string
@@ -3123,6 +3333,28 @@ spec:
                               additionalProperties:
                                 type: string
                                 maxLength: 65536
+                            git:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: object
+                                required:
+                                - repo
+                                properties:
+                                  repo:
+                                    type: string
+                                    maxLength: 4096
+                                  revision:
+                                    type: string
+                                    maxLength: 4096
+                                  depth:
+                                    type: integer
+                                    minimum: 0
+                                    maximum: 1000000
+                                  secret:
+                                    type: string
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    maxLength: 63
                             keep:
                               type: array
                               maxItems: 32
@@ -3130,6 +3362,12 @@ spec:
                                 type: string
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
+                            publish:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
                     compensate:
                       description: What undoes the step when the run fails, is cancelled or is deleted unfinished.
                       type: object
@@ -3428,6 +3666,28 @@ spec:
                               additionalProperties:
                                 type: string
                                 maxLength: 65536
+                            git:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: object
+                                required:
+                                - repo
+                                properties:
+                                  repo:
+                                    type: string
+                                    maxLength: 4096
+                                  revision:
+                                    type: string
+                                    maxLength: 4096
+                                  depth:
+                                    type: integer
+                                    minimum: 0
+                                    maximum: 1000000
+                                  secret:
+                                    type: string
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    maxLength: 63
                             keep:
                               type: array
                               maxItems: 32
@@ -3435,6 +3695,12 @@ spec:
                                 type: string
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
+                            publish:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
                         includeFailed:
                           description: If false, a step whose every attempt itself reported failure is not undone. Default true, but false for a `resource` undo of a `resource` step, and for an `http` undo that takes its URL from the answer to an `http` step.
                           type: boolean
@@ -3780,6 +4046,28 @@ spec:
                               additionalProperties:
                                 type: string
                                 maxLength: 65536
+                            git:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: object
+                                required:
+                                - repo
+                                properties:
+                                  repo:
+                                    type: string
+                                    maxLength: 4096
+                                  revision:
+                                    type: string
+                                    maxLength: 4096
+                                  depth:
+                                    type: integer
+                                    minimum: 0
+                                    maximum: 1000000
+                                  secret:
+                                    type: string
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    maxLength: 63
                             keep:
                               type: array
                               maxItems: 32
@@ -3787,6 +4075,12 @@ spec:
                                 type: string
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
+                            publish:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
                         when:
                           type: string
                           minLength: 1
@@ -4095,6 +4389,28 @@ spec:
                               additionalProperties:
                                 type: string
                                 maxLength: 65536
+                            git:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: object
+                                required:
+                                - repo
+                                properties:
+                                  repo:
+                                    type: string
+                                    maxLength: 4096
+                                  revision:
+                                    type: string
+                                    maxLength: 4096
+                                  depth:
+                                    type: integer
+                                    minimum: 0
+                                    maximum: 1000000
+                                  secret:
+                                    type: string
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    maxLength: 63
                             keep:
                               type: array
                               maxItems: 32
@@ -4102,6 +4418,12 @@ spec:
                                 type: string
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
+                            publish:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
                         when:
                           type: string
                           minLength: 1

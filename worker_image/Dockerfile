@@ -8,6 +8,13 @@
 ARG BASE=python:3.13-slim
 FROM ${BASE}
 
+# For artifacts.git. A base without apt brings its own git, if it is to have one.
+RUN if command -v apt-get; then \
+      apt-get update \
+      && apt-get install --yes --no-install-recommends git \
+      && rm -rf /var/lib/apt/lists/*; \
+    fi
+
 # A .pth file keeps both folders importable whatever a task does to PYTHONPATH or its working directory.
 # The official image ships no bytecode, and without it every pod would compile the standard library.
 RUN site="$(python3 -c 'import site; print(site.getsitepackages()[0])')" \

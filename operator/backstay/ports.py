@@ -180,6 +180,9 @@ class Bucket(Files, Protocol):
     async def write(self, key: str, data: bytes) -> None:
         """The object appears whole or not at all."""
 
+    async def copy(self, key: str, to: str) -> None:
+        """Within the store. The copy appears whole or not at all."""
+
     async def delete(self, keys: Sequence[str]) -> None: ...
 
     async def sign(self, method: Literal["GET", "PUT"], keys: Sequence[str]) -> builtins.list[str]:

@@ -38,7 +38,8 @@ def test_every_field_is_described_and_has_no_default(kind):
 
 @every_kind
 def test_fits_the_annotation_of_a_client_side_apply(kind):
-    assert len(json.dumps(crds.definition(kind))) < 128 * 1024
+    """kubectl writes it without spaces. The limit is 256 KiB, and half of that is kept spare."""
+    assert len(json.dumps(crds.definition(kind), separators=(",", ":"))) < 128 * 1024
 
 
 @every_kind

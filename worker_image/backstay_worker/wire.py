@@ -279,6 +279,20 @@ class ArtifactCall(TypedDict, total=False):
     ending: Ending
 
 
+class _Git(TypedDict):
+    repo: str
+    revision: str
+    depth: int
+    """0 for the whole history."""
+
+
+class Git(_Git, total=False):
+    username: str
+    password: str
+    authority: str
+    """The PEM text of the certificates to trust."""
+
+
 class _Download(TypedDict):
     path: str
     """Under the attempt's folder."""
@@ -294,6 +308,8 @@ class Download(_Download, total=False):
     """The one file or folder to take from it."""
     optional: bool
     """Leave it out if it lacks that part, or if a server other than the store answers 404 or 410."""
+    git: Git
+    """In place of `urls`: what to check out."""
 
 
 class ArtifactReply(TypedDict, total=False):

@@ -12,6 +12,7 @@ from e2e.cluster.host import digest, run, say, scratch_folder
 _PYTHON_VERSION = "3.13"
 _PYTHON_PACKAGES = ["ca-certificates", "libstdc++6", "netbase", "python3-pip", "python3-venv", "tzdata"]
 _PYTHON = f"backstay-python:{digest(debian.DEBIAN_13, *_PYTHON_PACKAGES)}"
+_WITH_GIT = f"{_PYTHON}-git"
 
 
 def prepare(source):
@@ -26,7 +27,9 @@ def prepare(source):
     with_wheels = f"backstay-wheels:{digest(_PYTHON, constraints.read_text(), *requirements)}"
     if not engine.has_image(with_wheels):
         _add_wheels(with_wheels, requirements, constraints)
-    return {images.OPERATOR: with_wheels, images.WORKER: _PYTHON, images.NODE_EXAMPLE: _node()}
+    if not engine.has_image(_WITH_GIT):
+        _add_git()
+    return {images.OPERATOR: with_wheels, images.WORKER: _WITH_GIT, images.NODE_EXAMPLE: _node()}
 
 
 def _node():
@@ -63,6 +66,16 @@ def _make_python():
     with scratch_folder() as root:
         debian.bootstrap(root, debian.DEBIAN_13, _PYTHON_PACKAGES)
         engine.import_image(root, _PYTHON)
+
+
+def _add_git():
+    """A build has no network, so the worker image cannot install git itself."""
+    with debian.downloads(debian.DEBIAN_13) as (apt_get, folder):
+        apt_get("install", "--download-only", "--yes", "--no-install-recommends", "git")
+        (folder / "archives/Dockerfile").write_text(
+            f"FROM {_PYTHON}\nCOPY *.deb /debs/\nRUN dpkg --install --skip-same-version /debs/*.deb\n"
+        )
+        engine.docker("build", "--tag", _WITH_GIT, folder / "archives")
 
 
 def _add_wheels(image, requirements, constraints):

@@ -61,13 +61,15 @@ STORED = 32 * MIB
 STORED_OUTPUT = 8 * MIB
 # The args, outputs and results that a run's archive keeps.
 ARCHIVE = 16 * MIB
-# The names in a task's `put`, in its `get`, and in its `text`.
+# The names in each field of a task's `artifacts`.
 ARTIFACTS = 32
 # The characters of one file in `text`.
 ARTIFACT_TEXT = 64 * KIB
 # One artifact, and one of the objects that hold it: S3 takes 5 GB in one request.
 ARTIFACT = 1024 * 1024 * MIB
 ARTIFACT_PART = 4096 * MIB
+# One that is published. The store copies it in one request, which its Job waits for.
+PUBLISHED = 1024 * MIB
 # The items of a fan-out, or the objects under a URL, that one `get` gathers.
 ARTIFACT_FILES = 10_000
 

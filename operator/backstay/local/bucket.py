@@ -3,11 +3,12 @@
 import builtins
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Literal
+from typing import IO, Literal
 
 from backstay.api.problems import Invalid, Problem
 from backstay.api.stored.bucket_keys import is_key
@@ -61,11 +62,12 @@ class FolderBucket:
                 yield chunk
 
     async def write(self, key: str, data: bytes) -> None:
-        with _disk():
-            (path := self._path(key)).parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=path.parent, prefix=_UNFINISHED, delete=False) as file:
-                file.write(data)
-            Path(file.name).replace(path)
+        with _disk(), self._replacing(key) as file:
+            file.write(data)
+
+    async def copy(self, key: str, to: str) -> None:
+        with _disk(), self._path(key).open("rb") as source, self._replacing(to) as file:
+            shutil.copyfileobj(source, file)
 
     async def delete(self, keys: Sequence[str]) -> None:
         for key in keys:
@@ -77,6 +79,13 @@ class FolderBucket:
 
     async def sign(self, method: Literal["GET", "PUT"], keys: Sequence[str]) -> builtins.list[str]:
         return [self._path(key).as_uri() for key in keys]
+
+    @contextmanager
+    def _replacing(self, key: str) -> Iterator[IO[bytes]]:
+        (path := self._path(key)).parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=path.parent, prefix=_UNFINISHED, delete=False) as file:
+            yield file
+        Path(file.name).replace(path)
 
     def _path(self, key: str) -> Path:
         if not is_key(key):

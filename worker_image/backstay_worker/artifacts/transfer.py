@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from backstay_worker import wire
-from backstay_worker.artifacts import packing, urls
+from backstay_worker.artifacts import git, packing, urls
 from backstay_worker.artifacts.packing import Unusable
 from backstay_worker.artifacts.urls import Unreachable
 
@@ -153,6 +153,9 @@ class Transfer:
     def _download(self, download: wire.Download, path: Path, for_any_user: bool) -> None:
         if not path.parent.is_dir():
             packing.make_folder(path.parent, for_any_user=for_any_user)
+        if "git" in download:
+            self._check_out(download, path, for_any_user)
+            return
         if not download["urls"]:
             packing.make_folder(path, for_any_user=for_any_user)
             return
@@ -185,6 +188,15 @@ class Transfer:
         finally:
             self._moved_at = time.monotonic()
             self._from_elsewhere.discard(path)
+
+    def _check_out(self, download: wire.Download, path: Path, for_any_user: bool) -> None:
+        packing.remove(path)
+        packing.make_folder(path, for_any_user=for_any_user)
+        try:
+            git.check_out(download["git"], path, self._moved, for_any_user=for_any_user)
+        except (Unusable, Unreachable) as error:
+            failure = Unusable if isinstance(error, Unusable) else Failed
+            raise failure(f"the artifact {download['path']} cannot be checked out: {error}") from None
 
     def _patiently(self, call: Callable[[], T]) -> T:
         pause = 0.0

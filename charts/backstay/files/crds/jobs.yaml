@@ -429,6 +429,34 @@ spec:
                     additionalProperties:
                       type: string
                       maxLength: 65536
+                  git:
+                    description: Repositories that it reads, by name. Each is checked out as a folder.
+                    type: object
+                    maxProperties: 32
+                    additionalProperties:
+                      description: One revision of a git repository.
+                      type: object
+                      required:
+                      - repo
+                      properties:
+                        repo:
+                          description: Its https URL, or `${...}`.
+                          type: string
+                          maxLength: 4096
+                        revision:
+                          description: A branch, a tag, a ref or a commit. It may hold `${...}`. By default, the repository's main branch.
+                          type: string
+                          maxLength: 4096
+                        depth:
+                          description: How many commits of history to fetch. Default 1; 0 is all of it, with every tag.
+                          type: integer
+                          minimum: 0
+                          maximum: 1000000
+                        secret:
+                          description: A Secret with `username` and `password`, or with `ca.crt` for a private authority, or with all.
+                          type: string
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          maxLength: 63
                   keep:
                     description: Those of `put` that stay in the store when the run is deleted.
                     type: array
@@ -437,6 +465,13 @@ spec:
                       type: string
                       pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                       maxLength: 63
+                  publish:
+                    description: 'Names of your own, which outlast the run, for those of `put`: `store://shared/PATH`, or `${...}`.'
+                    type: object
+                    maxProperties: 32
+                    additionalProperties:
+                      type: string
+                      maxLength: 4096
               deps:
                 description: Jobs in this namespace to wait for. If one fails, this Job is Cancelled until that is replayed.
                 type: array
@@ -744,6 +779,28 @@ spec:
                         additionalProperties:
                           type: string
                           maxLength: 65536
+                      git:
+                        type: object
+                        maxProperties: 32
+                        additionalProperties:
+                          type: object
+                          required:
+                          - repo
+                          properties:
+                            repo:
+                              type: string
+                              maxLength: 4096
+                            revision:
+                              type: string
+                              maxLength: 4096
+                            depth:
+                              type: integer
+                              minimum: 0
+                              maximum: 1000000
+                            secret:
+                              type: string
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              maxLength: 63
                       keep:
                         type: array
                         maxItems: 32
@@ -751,6 +808,12 @@ spec:
                           type: string
                           pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                           maxLength: 63
+                      publish:
+                        type: object
+                        maxProperties: 32
+                        additionalProperties:
+                          type: string
+                          maxLength: 4096
               unique:
                 description: Drop this Job if an equal one came first.
                 type: object

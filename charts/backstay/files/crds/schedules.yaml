@@ -461,6 +461,34 @@ spec:
                         additionalProperties:
                           type: string
                           maxLength: 65536
+                      git:
+                        description: Repositories that it reads, by name. Each is checked out as a folder.
+                        type: object
+                        maxProperties: 32
+                        additionalProperties:
+                          description: One revision of a git repository.
+                          type: object
+                          required:
+                          - repo
+                          properties:
+                            repo:
+                              description: Its https URL, or `${...}`.
+                              type: string
+                              maxLength: 4096
+                            revision:
+                              description: A branch, a tag, a ref or a commit. It may hold `${...}`. By default, the repository's main branch.
+                              type: string
+                              maxLength: 4096
+                            depth:
+                              description: How many commits of history to fetch. Default 1; 0 is all of it, with every tag.
+                              type: integer
+                              minimum: 0
+                              maximum: 1000000
+                            secret:
+                              description: A Secret with `username` and `password`, or with `ca.crt` for a private authority, or with all.
+                              type: string
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              maxLength: 63
                       keep:
                         description: Those of `put` that stay in the store when the run is deleted.
                         type: array
@@ -469,6 +497,13 @@ spec:
                           type: string
                           pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                           maxLength: 63
+                      publish:
+                        description: 'Names of your own, which outlast the run, for those of `put`: `store://shared/PATH`, or `${...}`.'
+                        type: object
+                        maxProperties: 32
+                        additionalProperties:
+                          type: string
+                          maxLength: 4096
                   deps:
                     description: Jobs in this namespace to wait for. If one fails, this Job is Cancelled until that is replayed.
                     type: array
@@ -776,6 +811,28 @@ spec:
                             additionalProperties:
                               type: string
                               maxLength: 65536
+                          git:
+                            type: object
+                            maxProperties: 32
+                            additionalProperties:
+                              type: object
+                              required:
+                              - repo
+                              properties:
+                                repo:
+                                  type: string
+                                  maxLength: 4096
+                                revision:
+                                  type: string
+                                  maxLength: 4096
+                                depth:
+                                  type: integer
+                                  minimum: 0
+                                  maximum: 1000000
+                                secret:
+                                  type: string
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  maxLength: 63
                           keep:
                             type: array
                             maxItems: 32
@@ -783,6 +840,12 @@ spec:
                               type: string
                               pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                               maxLength: 63
+                          publish:
+                            type: object
+                            maxProperties: 32
+                            additionalProperties:
+                              type: string
+                              maxLength: 4096
                   unique:
                     description: Drop this Job if an equal one came first.
                     type: object
@@ -1561,6 +1624,34 @@ spec:
                               additionalProperties:
                                 type: string
                                 maxLength: 65536
+                            git:
+                              description: Repositories that it reads, by name. Each is checked out as a folder.
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                description: One revision of a git repository.
+                                type: object
+                                required:
+                                - repo
+                                properties:
+                                  repo:
+                                    description: Its https URL, or `${...}`.
+                                    type: string
+                                    maxLength: 4096
+                                  revision:
+                                    description: A branch, a tag, a ref or a commit. It may hold `${...}`. By default, the repository's main branch.
+                                    type: string
+                                    maxLength: 4096
+                                  depth:
+                                    description: How many commits of history to fetch. Default 1; 0 is all of it, with every tag.
+                                    type: integer
+                                    minimum: 0
+                                    maximum: 1000000
+                                  secret:
+                                    description: A Secret with `username` and `password`, or with `ca.crt` for a private authority, or with all.
+                                    type: string
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    maxLength: 63
                             keep:
                               description: Those of `put` that stay in the store when the run is deleted.
                               type: array
@@ -1569,6 +1660,13 @@ spec:
                                 type: string
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
+                            publish:
+                              description: 'Names of your own, which outlast the run, for those of `put`: `store://shared/PATH`, or `${...}`.'
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
                         when:
                           description: An expression such as `${args.notify}`. If it is false, the step is skipped.
                           type: string
@@ -1893,6 +1991,28 @@ spec:
                                   additionalProperties:
                                     type: string
                                     maxLength: 65536
+                                git:
+                                  type: object
+                                  maxProperties: 32
+                                  additionalProperties:
+                                    type: object
+                                    required:
+                                    - repo
+                                    properties:
+                                      repo:
+                                        type: string
+                                        maxLength: 4096
+                                      revision:
+                                        type: string
+                                        maxLength: 4096
+                                      depth:
+                                        type: integer
+                                        minimum: 0
+                                        maximum: 1000000
+                                      secret:
+                                        type: string
+                                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                        maxLength: 63
                                 keep:
                                   type: array
                                   maxItems: 32
@@ -1900,6 +2020,12 @@ spec:
                                     type: string
                                     pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                     maxLength: 63
+                                publish:
+                                  type: object
+                                  maxProperties: 32
+                                  additionalProperties:
+                                    type: string
+                                    maxLength: 4096
                         compensate:
                           description: What undoes the step when the run fails, is cancelled or is deleted unfinished.
                           type: object
@@ -2198,6 +2324,28 @@ spec:
                                   additionalProperties:
                                     type: string
                                     maxLength: 65536
+                                git:
+                                  type: object
+                                  maxProperties: 32
+                                  additionalProperties:
+                                    type: object
+                                    required:
+                                    - repo
+                                    properties:
+                                      repo:
+                                        type: string
+                                        maxLength: 4096
+                                      revision:
+                                        type: string
+                                        maxLength: 4096
+                                      depth:
+                                        type: integer
+                                        minimum: 0
+                                        maximum: 1000000
+                                      secret:
+                                        type: string
+                                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                        maxLength: 63
                                 keep:
                                   type: array
                                   maxItems: 32
@@ -2205,6 +2353,12 @@ spec:
                                     type: string
                                     pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                     maxLength: 63
+                                publish:
+                                  type: object
+                                  maxProperties: 32
+                                  additionalProperties:
+                                    type: string
+                                    maxLength: 4096
                             includeFailed:
                               description: If false, a step whose every attempt itself reported failure is not undone. Default true, but false for a `resource` undo of a `resource` step, and for an `http` undo that takes its URL from the answer to an `http` step.
                               type: boolean
@@ -2550,6 +2704,28 @@ spec:
                                   additionalProperties:
                                     type: string
                                     maxLength: 65536
+                                git:
+                                  type: object
+                                  maxProperties: 32
+                                  additionalProperties:
+                                    type: object
+                                    required:
+                                    - repo
+                                    properties:
+                                      repo:
+                                        type: string
+                                        maxLength: 4096
+                                      revision:
+                                        type: string
+                                        maxLength: 4096
+                                      depth:
+                                        type: integer
+                                        minimum: 0
+                                        maximum: 1000000
+                                      secret:
+                                        type: string
+                                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                        maxLength: 63
                                 keep:
                                   type: array
                                   maxItems: 32
@@ -2557,6 +2733,12 @@ spec:
                                     type: string
                                     pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                     maxLength: 63
+                                publish:
+                                  type: object
+                                  maxProperties: 32
+                                  additionalProperties:
+                                    type: string
+                                    maxLength: 4096
                             when:
                               type: string
                               minLength: 1
@@ -2865,6 +3047,28 @@ spec:
                                   additionalProperties:
                                     type: string
                                     maxLength: 65536
+                                git:
+                                  type: object
+                                  maxProperties: 32
+                                  additionalProperties:
+                                    type: object
+                                    required:
+                                    - repo
+                                    properties:
+                                      repo:
+                                        type: string
+                                        maxLength: 4096
+                                      revision:
+                                        type: string
+                                        maxLength: 4096
+                                      depth:
+                                        type: integer
+                                        minimum: 0
+                                        maximum: 1000000
+                                      secret:
+                                        type: string
+                                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                        maxLength: 63
                                 keep:
                                   type: array
                                   maxItems: 32
@@ -2872,6 +3076,12 @@ spec:
                                     type: string
                                     pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                     maxLength: 63
+                                publish:
+                                  type: object
+                                  maxProperties: 32
+                                  additionalProperties:
+                                    type: string
+                                    maxLength: 4096
                             when:
                               type: string
                               minLength: 1
@@ -3188,6 +3398,28 @@ spec:
                             additionalProperties:
                               type: string
                               maxLength: 65536
+                          git:
+                            type: object
+                            maxProperties: 32
+                            additionalProperties:
+                              type: object
+                              required:
+                              - repo
+                              properties:
+                                repo:
+                                  type: string
+                                  maxLength: 4096
+                                revision:
+                                  type: string
+                                  maxLength: 4096
+                                depth:
+                                  type: integer
+                                  minimum: 0
+                                  maximum: 1000000
+                                secret:
+                                  type: string
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  maxLength: 63
                           keep:
                             type: array
                             maxItems: 32
@@ -3195,6 +3427,12 @@ spec:
                               type: string
                               pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                               maxLength: 63
+                          publish:
+                            type: object
+                            maxProperties: 32
+                            additionalProperties:
+                              type: string
+                              maxLength: 4096
                       when:
                         type: string
                         minLength: 1
@@ -3578,6 +3816,34 @@ spec:
                               additionalProperties:
                                 type: string
                                 maxLength: 65536
+                            git:
+                              description: Repositories that it reads, by name. Each is checked out as a folder.
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                description: One revision of a git repository.
+                                type: object
+                                required:
+                                - repo
+                                properties:
+                                  repo:
+                                    description: Its https URL, or `${...}`.
+                                    type: string
+                                    maxLength: 4096
+                                  revision:
+                                    description: A branch, a tag, a ref or a commit. It may hold `${...}`. By default, the repository's main branch.
+                                    type: string
+                                    maxLength: 4096
+                                  depth:
+                                    description: How many commits of history to fetch. Default 1; 0 is all of it, with every tag.
+                                    type: integer
+                                    minimum: 0
+                                    maximum: 1000000
+                                  secret:
+                                    description: A Secret with `username` and `password`, or with `ca.crt` for a private authority, or with all.
+                                    type: string
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    maxLength: 63
                             keep:
                               description: Those of `put` that stay in the store when the run is deleted.
                               type: array
@@ -3586,6 +3852,13 @@ spec:
                                 type: string
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
+                            publish:
+                              description: 'Names of your own, which outlast the run, for those of `put`: `store://shared/PATH`, or `${...}`.'
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
                         when:
                           description: An expression such as `${args.notify}`. If it is false, the step is skipped.
                           type: string
@@ -3910,6 +4183,28 @@ spec:
                                   additionalProperties:
                                     type: string
                                     maxLength: 65536
+                                git:
+                                  type: object
+                                  maxProperties: 32
+                                  additionalProperties:
+                                    type: object
+                                    required:
+                                    - repo
+                                    properties:
+                                      repo:
+                                        type: string
+                                        maxLength: 4096
+                                      revision:
+                                        type: string
+                                        maxLength: 4096
+                                      depth:
+                                        type: integer
+                                        minimum: 0
+                                        maximum: 1000000
+                                      secret:
+                                        type: string
+                                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                        maxLength: 63
                                 keep:
                                   type: array
                                   maxItems: 32
@@ -3917,6 +4212,12 @@ spec:
                                     type: string
                                     pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                     maxLength: 63
+                                publish:
+                                  type: object
+                                  maxProperties: 32
+                                  additionalProperties:
+                                    type: string
+                                    maxLength: 4096
                         compensate:
                           description: What undoes the step when the run fails, is cancelled or is deleted unfinished.
                           type: object
@@ -4215,6 +4516,28 @@ spec:
                                   additionalProperties:
                                     type: string
                                     maxLength: 65536
+                                git:
+                                  type: object
+                                  maxProperties: 32
+                                  additionalProperties:
+                                    type: object
+                                    required:
+                                    - repo
+                                    properties:
+                                      repo:
+                                        type: string
+                                        maxLength: 4096
+                                      revision:
+                                        type: string
+                                        maxLength: 4096
+                                      depth:
+                                        type: integer
+                                        minimum: 0
+                                        maximum: 1000000
+                                      secret:
+                                        type: string
+                                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                        maxLength: 63
                                 keep:
                                   type: array
                                   maxItems: 32
@@ -4222,6 +4545,12 @@ spec:
                                     type: string
                                     pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                     maxLength: 63
+                                publish:
+                                  type: object
+                                  maxProperties: 32
+                                  additionalProperties:
+                                    type: string
+                                    maxLength: 4096
                             includeFailed:
                               description: If false, a step whose every attempt itself reported failure is not undone. Default true, but false for a `resource` undo of a `resource` step, and for an `http` undo that takes its URL from the answer to an `http` step.
                               type: boolean
@@ -4567,6 +4896,28 @@ spec:
                                   additionalProperties:
                                     type: string
                                     maxLength: 65536
+                                git:
+                                  type: object
+                                  maxProperties: 32
+                                  additionalProperties:
+                                    type: object
+                                    required:
+                                    - repo
+                                    properties:
+                                      repo:
+                                        type: string
+                                        maxLength: 4096
+                                      revision:
+                                        type: string
+                                        maxLength: 4096
+                                      depth:
+                                        type: integer
+                                        minimum: 0
+                                        maximum: 1000000
+                                      secret:
+                                        type: string
+                                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                        maxLength: 63
                                 keep:
                                   type: array
                                   maxItems: 32
@@ -4574,6 +4925,12 @@ spec:
                                     type: string
                                     pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                     maxLength: 63
+                                publish:
+                                  type: object
+                                  maxProperties: 32
+                                  additionalProperties:
+                                    type: string
+                                    maxLength: 4096
                             when:
                               type: string
                               minLength: 1
@@ -4882,6 +5239,28 @@ spec:
                                   additionalProperties:
                                     type: string
                                     maxLength: 65536
+                                git:
+                                  type: object
+                                  maxProperties: 32
+                                  additionalProperties:
+                                    type: object
+                                    required:
+                                    - repo
+                                    properties:
+                                      repo:
+                                        type: string
+                                        maxLength: 4096
+                                      revision:
+                                        type: string
+                                        maxLength: 4096
+                                      depth:
+                                        type: integer
+                                        minimum: 0
+                                        maximum: 1000000
+                                      secret:
+                                        type: string
+                                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                        maxLength: 63
                                 keep:
                                   type: array
                                   maxItems: 32
@@ -4889,6 +5268,12 @@ spec:
                                     type: string
                                     pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                     maxLength: 63
+                                publish:
+                                  type: object
+                                  maxProperties: 32
+                                  additionalProperties:
+                                    type: string
+                                    maxLength: 4096
                             when:
                               type: string
                               minLength: 1

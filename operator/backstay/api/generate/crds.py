@@ -142,6 +142,8 @@ def _drop_descriptions(node: Object) -> None:
     node.pop("description", None)
     for field in node.get("properties", {}).values():
         _drop_descriptions(field)
+    if isinstance(each := node.get("additionalProperties"), dict):
+        _drop_descriptions(each)
 
 
 def journal_definition() -> Object:

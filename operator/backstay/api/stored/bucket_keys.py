@@ -3,7 +3,7 @@
 NAMESPACE/runs/RUN/artifacts/PLACE/NAME/[INDEX/]   deleted with the run
 NAMESPACE/runs/RUN/outputs/                        likewise
 NAMESPACE/kept/RUN/PLACE/NAME/[INDEX/]             never deleted
-NAMESPACE/shared/                                  the users' own, and only read
+NAMESPACE/shared/                                  the users' own, and what tasks publish
 NAMESPACE/logs/DAY/RUN/                            deleted with the run's history
 NAMESPACE/history/index/, history/runs/NAME/       deleted after the retention
 
@@ -24,6 +24,8 @@ from backstay_worker.wire import ArtifactKind
 
 LASTING_AREAS = ("kept", "shared")
 """What belongs to the namespace and outlasts any run."""
+PACKED = ".folder.tar"
+"""Ends the key of an object under shared/ that is got as the folder which it holds."""
 STANDALONE = "=job"
 """The PLACE of a Job that is no step."""
 UNDO = "=undo"

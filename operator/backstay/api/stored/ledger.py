@@ -99,8 +99,8 @@ class Call(Model):
     """The UID of that step's Workflow."""
     step: str
     artifacts: Object
-    computed: dict[str, str | None]
-    """The values of the sources that are expressions."""
+    computed: Object
+    """The values of its expressions, in the shape of `artifacts`."""
 
 
 class SpecSnapshot(Model):

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import reduce
 from typing import TYPE_CHECKING
 
+from backstay.api import expressions
+from backstay.api.base import Object
 from backstay.api.problems import Invalid, Path, Problem, suggest
 from backstay.api.resources.artifacts import NO_STORE, FromStep, is_computed, source_of
 from backstay.api.resources.job import JobSpec
@@ -28,12 +31,25 @@ def gets(task: Task) -> dict[str, str]:
 
 def reads(task: Task) -> set[str]:
     """The names of what is in its folder when it starts."""
-    return {*gets(task), *((task.artifacts and task.artifacts.text) or ())}
+    return set(task.artifacts.read if task.artifacts else ())
 
 
-def computed(task: Task | None) -> dict[str, str] | None:
-    """The sources that hold an expression, if any do."""
-    return {name: text for name, text in gets(task or Task()).items() if is_computed(text)} or None
+def computed(task: Task | None) -> Object | None:
+    """The parts of its `artifacts` that hold an expression, if any do."""
+    found: Object = {}
+    for (*parents, name), text in _expressions(task):
+        reduce(lambda into, parent: into.setdefault(parent, {}), parents, found)[name] = text
+    return found or None
+
+
+def _expressions(task: Task | None) -> list[tuple[tuple[str, ...], str]]:
+    if not (declared := task and task.artifacts):
+        return []
+    texts: dict[tuple[str, ...], str] = {("get", name): text for name, text in (declared.get or {}).items()}
+    texts |= {("publish", name): text for name, text in (declared.publish or {}).items()}
+    for name, git in (declared.git or {}).items():
+        texts |= {("git", name, "repo"): git.repo, ("git", name, "revision"): git.revision or ""}
+    return [(address, text) for address, text in texts.items() if is_computed(text)]
 
 
 def require_none(tasks: Iterable[Task | None], path: Path) -> None:
@@ -91,8 +107,15 @@ def step_problems(nodes: Mapping[str, Node], node: Node, path: Path) -> Iterator
         if not (task and task.artifacts):
             continue
         calls = bool(node.step.workflow) and task is node.step
-        if calls and task.artifacts.keep:
-            yield Problem((*at, "artifacts", "keep"), "move it to the sub-flow's step that puts the artifact")
+        for field in ("keep", "publish"):
+            if calls and getattr(task.artifacts, field):
+                yield Problem(
+                    (*at, "artifacts", field), "move it to the sub-flow's step that puts the artifact"
+                )
+        for name, url in (task.artifacts.publish or {}).items() if node.step.for_each else ():
+            if not _reads_item(url):
+                message = "every item would replace the last one's: use ${item} in the path"
+                yield Problem((*at, "artifacts", "publish", name), message)
         batched = node.batch_size > 1
         yield from _task_problems(task, at, computes=not batched and task is not node.rescue, calls=calls)
         for name, source in _step_sources(task):
@@ -113,6 +136,13 @@ def job_problems(spec: JobSpec) -> Iterator[Problem]:
                     yield Problem((*at, "artifacts", "get", name), f"it is not an artifact of a dep: {cure}")
 
 
+def _reads_item(text: str) -> bool:
+    try:
+        return "item" in expressions.compile(text).roots
+    except Invalid:
+        return True  # The mistake is reported where the step's expressions are compiled.
+
+
 def _step_sources(task: Task) -> Iterator[tuple[str, FromStep]]:
     for name, text in gets(task).items():
         if not is_computed(text) and isinstance(source := source_of(text), FromStep):
@@ -124,8 +154,8 @@ def _task_problems(task: Task, path: Path, *, computes: bool, calls: bool = Fals
     if not calls and (built_in or not inheritance.has_program(task)):
         message = "only a command, a handler or a sub-flow has files: remove artifacts"
         yield Problem((*path, "artifacts"), message)
-    for name, text in (computed(task) or {}).items():
-        at = (*path, "artifacts", "get", name)
+    for address, text in _expressions(task):
+        at = (*path, "artifacts", *address)
         if not computes:
             yield Problem(at, "an expression works only in a step without batchSize, and in its undo")
         elif text.startswith("https:"):

@@ -221,6 +221,7 @@ def _cache_problems(task: Task, path: Path) -> Iterator[Problem]:
     if task.artifacts and task.artifacts.put:
         message = "artifacts are deleted with their run, and are not cached: remove cache, or artifacts.put"
         yield Problem((*path, "cache"), message)
-    elif task.artifacts and task.artifacts.get:
+    elif task.artifacts and (task.artifacts.get or task.artifacts.git):
+        field = "get" if task.artifacts.get else "git"
         cure = "remove cache, or have the program fetch the file and put its version in cache.key"
-        yield Problem((*path, "cache"), f"what artifacts.get names can change under the same key: {cure}")
+        yield Problem((*path, "cache"), f"what artifacts.{field} names can change under the same key: {cure}")

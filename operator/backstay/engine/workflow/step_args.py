@@ -264,9 +264,9 @@ class Bound:
         return dict(self._render("args", "args", {**self._scope, "item": item}))
 
     def _sources(self, key: str, scope: Object) -> Object:
-        """The values of `artifacts.get` that are expressions, as a part of the Job's data."""
-        sources = self._render(key, "artifacts.get", scope)
-        return {"artifacts": self._checked(sources, "artifacts.get")} if sources else {}
+        """The values of the expressions in `artifacts`, as a part of the Job's data."""
+        sources = self._render(key, "artifacts", scope)
+        return {"artifacts": self._checked(sources, "artifacts")} if sources else {}
 
     def _args(self, item: Object) -> Object:
         own = self._render("args", _args_field(self._node.step), {**self._scope, **item}, {})

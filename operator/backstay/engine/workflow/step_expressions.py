@@ -14,8 +14,6 @@ from backstay.engine.workflow.computed_settings import Setting
 from backstay.engine.workflow.mistakes import Mistakes
 from backstay.engine.workflow.plan import Node, Plan
 
-_GET = ("artifacts", "get")
-
 
 class ExpressionCompiler:
     def __init__(self, plan: Plan, mistakes: Mistakes, *, secret: bool) -> None:
@@ -82,7 +80,7 @@ class ExpressionCompiler:
         step, into, seen = node.step, node.templates, node.ancestors
         each = step.for_each is not None
         self._compile_args(into, "args", step, path, seen, item=each)
-        self._compile(into, "artifacts", artifact_rules.computed(step), (*path, *_GET), seen, item=each)
+        self._compile(into, "artifacts", artifact_rules.computed(step), (*path, "artifacts"), seen, item=each)
         if step.cache:
             self._compile_cache_key(node, (*path, "cache"))
         self._compile(into, "key", step.serial_key, (*path, "serialKey"), seen, item=each)
@@ -99,7 +97,7 @@ class ExpressionCompiler:
             seen |= 1 << node.index
             self._compile_args(into, "undo", step.compensate, at, seen, item=each)
             sources = artifact_rules.computed(step.compensate)
-            self._compile(into, "undo_artifacts", sources, (*at, *_GET), seen, item=each)
+            self._compile(into, "undo_artifacts", sources, (*at, "artifacts"), seen, item=each)
 
     def _compile_cache_key(self, node: Node, path: Path) -> None:
         step, each = node.step, node.step.for_each is not None

@@ -68,6 +68,10 @@ class CloudBucket:
         with self._call(key, may_be_missing=False):
             await obstore.put_async(self._store, key, data, use_multipart=False)
 
+    async def copy(self, key: str, to: str) -> None:
+        with self._call(key, may_be_missing=False):
+            await obstore.copy_async(self._store, key, to)
+
     async def delete(self, keys: Sequence[str]) -> None:
         for start in range(0, len(keys), _PAGE):
             with self._call(keys[start]):

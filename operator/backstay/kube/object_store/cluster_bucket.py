@@ -34,6 +34,9 @@ class ClusterBucket:
     async def write(self, key: str, data: bytes) -> None:
         await self._whole.write(self._stored(key), data)
 
+    async def copy(self, key: str, to: str) -> None:
+        await self._whole.copy(self._stored(key), self._stored(to))
+
     async def delete(self, keys: Sequence[str]) -> None:
         await self._whole.delete([*map(self._stored, keys)])
 

@@ -1,10 +1,21 @@
 """What the containers that move a command's artifacts need beyond other helper containers. No I/O."""
 
 from backstay.api.base import Object
+from backstay.api.resources.task import Task
+from backstay_worker.artifacts import git
 
 FOLDER = "/backstay/artifacts"
 # A checksum is computed at the speed of the network, which a lower CPU limit would slow.
 RESOURCES = {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "1", "memory": "128Mi"}}
+
+
+def trust_checkouts(task: Task) -> list[Object]:
+    """Variables for `main`. A helper owns each checkout, and git refuses a repository of another user's."""
+    names = (task.artifacts and task.artifacts.git) or ()
+    if not names or any(each["name"] == "GIT_CONFIG_COUNT" for each in task.env or ()):
+        return []
+    variables = git.as_variables([("safe.directory", f"{FOLDER}/{name}") for name in names])
+    return [{"name": name, "value": value} for name, value in variables.items()]
 
 
 def let_read_files_of(main: Object, collector: Object, spec: Object) -> None:

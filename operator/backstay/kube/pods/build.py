@@ -241,6 +241,7 @@ def _add_artifacts(parts: _Parts, launch: Launch, site: Site) -> None:
         return
     parts.mounts.append(mount := parts.mount("artifacts", _DISK, writable=True))
     parts.env.append({"name": wire.ARTIFACTS_ENV, "value": artifacts.FOLDER})
+    parts.env += artifacts.trust_checkouts(launch.task)
     if artifact_rules.reads(launch.task):
         getter = _helper(parts, site, ARTIFACT_GETTER, ["get-artifacts", artifacts.FOLDER], mount)
         parts.init_containers.append(getter | {"resources": artifacts.RESOURCES})

@@ -28,7 +28,7 @@ _MOST_SENT = 16
 
 def to_move(job: Object) -> wire.Artifacts:
     declared = job["spec"].get("artifacts", {})
-    return {"get": bool(declared.get("get") or declared.get("text")), "put": declared.get("put", [])}
+    return {"get": any(map(declared.get, ("get", "text", "git"))), "put": declared.get("put", [])}
 
 
 class Inputs:

@@ -4,7 +4,7 @@ import base64
 
 from backstay.api import kinds, limits
 from backstay.api.problems import suggest
-from backstay.api.resources.artifacts import Artifacts, FromStep, FromUrl, source_of
+from backstay.api.resources.artifacts import Artifacts, FromStep, FromUrl, Git, source_of
 from backstay.api.resources.status import Reason
 from backstay.api.stored import bucket_keys, values
 from backstay.api.stored.bucket_keys import Receipt
@@ -12,6 +12,7 @@ from backstay.concurrency import together
 from backstay.engine.task import artifact_rules
 from backstay.ports import Bucket, NotFound
 from backstay.runtime.core.context import Context
+from backstay.runtime.object_store import git_source
 from backstay.runtime.object_store.artifact_user import ArtifactUser
 from backstay.runtime.workflow.live_run import LiveRun
 from backstay.runtime.workflow.registry import RunRegistry
@@ -31,8 +32,7 @@ class ArtifactSources:
         self._context, self._runs, self._bucket = context, runs, bucket
 
     async def locate(self, user: ArtifactUser) -> list[wire.Download]:
-        names = [*(user.declared.text or ()), *(user.declared.get or ())]
-        downloads = [each for name in names for each in await self._given(user, name)]
+        downloads = [each for name in user.declared.read for each in await self._given(user, name)]
         keys = [key for each in downloads if each["in_store"] for key in each["urls"]]
         signed = dict(zip(keys, await self._bucket.sign("GET", keys), strict=True))
         return [{**each, "urls": [signed.get(key, key) for key in each["urls"]]} for each in downloads]
@@ -50,7 +50,9 @@ class ArtifactSources:
     async def _given(self, user: ArtifactUser, name: str) -> list[wire.Download]:
         if name in (texts := user.declared.text or {}):
             return [_written(name, texts[name])]
-        if (text := {**(user.declared.get or {}), **user.data.get("artifacts", {})}[name]) is None:
+        if git := (user.declared.git or {}).get(name):
+            return [await self._checkout(user, name, git)]
+        if (text := {**(user.declared.get or {}), **user.computed("get")}[name]) is None:
             return []  # As in an undo, from the output of a step that failed.
         optional = name in (user.declared.optional or ())
         try:
@@ -61,6 +63,14 @@ class ArtifactSources:
             kind = _Missing if isinstance(error, _Missing) else ValueError
             raise kind(f"artifacts.get.{name}: {error}") from None
         return [{**each, "optional": optional or each.get("optional", False)} for each in found]
+
+    async def _checkout(self, user: ArtifactUser, name: str, git: Git) -> wire.Download:
+        namespace, computed = user.root["metadata"]["namespace"], user.computed("git").get(name, {})
+        try:
+            source = await git_source.describe(self._context.store, namespace, git, computed)
+        except ValueError as error:
+            raise ValueError(f"artifacts.git.{name}: {error}") from None
+        return {"path": name, "urls": [], "kind": "folder", "sha256": None, "in_store": False, "git": source}
 
     async def _from_source(
         self, user: ArtifactUser, path: str, source: FromStep | FromUrl
@@ -75,6 +85,8 @@ class ArtifactSources:
             raise ValueError(problem)
         else:
             found = await self._from_step(user, run, path, source)
+        if source.part and any("git" in each for each in found):
+            raise ValueError("a repository is checked out whole: remove the path from the source")
         return [
             {**each, "part": "/".join(filter(None, (each.get("part"), source.part))) or None}
             for each in found
@@ -85,7 +97,7 @@ class ArtifactSources:
     ) -> list[wire.Download]:
         call = run.run.plan.source.call
         declared = Artifacts.model_validate(call.artifacts if call else {})
-        if not (call and source.name in (*(declared.get or ()), *(declared.text or ()))):
+        if not (call and source.name in declared.read):
             raise _Missing(f"no step that calls this template gets {source.name!r}: add it to that step")
         if (caller := await self._runs.load(call.run)) is None:
             raise ValueError("the run that called this one is over")
@@ -184,9 +196,9 @@ class ArtifactSources:
         elif files := await self._shared(key):
             return [
                 {
-                    "path": path + each[len(key) :],
+                    "path": path + each[len(key) :].removesuffix(bucket_keys.PACKED),
                     "urls": [each],
-                    "kind": "file",
+                    "kind": "folder" if each[len(key) :].endswith(bucket_keys.PACKED) else "file",
                     "sha256": None,
                     "in_store": True,
                 }
@@ -195,13 +207,21 @@ class ArtifactSources:
         raise _Missing(f"there is nothing at {source.url!r:.200}")
 
     async def _shared(self, key: str) -> list[str]:
-        """The objects under that folder, or else the object itself."""
+        """The objects under that folder, or else the folder or the file that has that key."""
         if len(keys := await self._bucket.list(key, limit=limits.ARTIFACT_FILES + 1)) > limits.ARTIFACT_FILES:
             raise ValueError(f"it has more than {limits.ARTIFACT_FILES} objects: pack them into one")
         # A console marks a folder with an empty object of the folder's name.
         folders = {each[:end] for each in keys for end, letter in enumerate(each) if letter == "/"}
-        files = [each for each in keys if each not in folders and each != key]
-        return files or ([] if await self._bucket.size(key) is None else [key])
+        # While a file and a published folder replace each other, both exist.
+        folders |= {
+            each.removesuffix(bucket_keys.PACKED) for each in keys if each.endswith(bucket_keys.PACKED)
+        }
+        if files := [each for each in keys if each not in folders and each != key]:
+            return files
+        for each in (key + bucket_keys.PACKED, key):
+            if await self._bucket.size(each) is not None:
+                return [each]
+        return []
 
     async def _receipts(self, folder: str, scope: str | None) -> dict[str, Receipt]:
         return bucket_keys.receipts(await self._keys(folder), scope)

@@ -62,6 +62,10 @@ class ArtifactUser:
         """Its items, if it is a batch."""
         return [*self.data["batch"]["indexes"]] if "batch" in self.data else None
 
+    def computed(self, field: str) -> Object:
+        """The values of the expressions in that field of `declared`, by name."""
+        return dict(self.data.get("artifacts", {}).get(field, {}))
+
     def scope(self, step: str) -> str:
         if self.run is None:
             return _NO_SCOPE

@@ -16,6 +16,7 @@ from backstay.outputs.value_store import ValueLost
 from backstay.outputs.versions import NewerVersion
 from backstay.ports import Bucket, BucketUnavailable
 from backstay.runtime.core.context import Context
+from backstay.runtime.object_store import publishing
 from backstay.runtime.object_store.artifact_sources import ArtifactSources
 from backstay.runtime.object_store.artifact_user import ArtifactUser
 from backstay.runtime.workflow.registry import RunRegistry
@@ -57,6 +58,7 @@ class ArtifactCalls:
             else:
                 attempt = bucket_keys.attempt_of(uid_of(job), status.arrival, status.launches)
                 keys = [bucket_keys.acceptance(user.own_folder(name), attempt) for name in names]
+                await publishing.publish(self._bucket, user, attempt)
                 await together(self._bucket.write(key, b"") for key in keys)
         except (ValueError, ValueLost, NewerVersion) as error:
             _log.warning("the artifacts of %s cannot be used: %s", job["metadata"]["name"], error)
@@ -84,6 +86,7 @@ class ArtifactCalls:
         attempt = bucket_keys.attempt_of(uid_of(job), status.get("arrival"), status["launches"])
         parts = bucket_keys.parts(folder, attempt, size)
         if call["do"] == "upload":
+            await publishing.check(self._bucket, user, name, size)
             urls = await self._bucket.sign("PUT", [key for key, _ in parts])
             return {"parts": [(url, length) for url, (_, length) in zip(urls, parts, strict=True)]}
         if await together(self._bucket.size(key) for key, _ in parts) != [length for _, length in parts]:
