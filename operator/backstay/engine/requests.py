@@ -7,7 +7,7 @@ from backstay.api.base import Metadata, Object
 from backstay.api.problems import Invalid, parse
 from backstay.api.resources.request import Receipt, Refusal, Request
 from backstay.api.stored import values
-from backstay.api.stored.fields import is_final
+from backstay.api.stored.fields import is_final, parent_of
 
 SPEC_CHANGES: dict[str, Object] = {
     "cancel": {"cancel": True},
@@ -54,6 +54,16 @@ def is_quiet(body: Object) -> bool:
     """Whether it has finished, and has no request to answer."""
     return is_final(body) and not (
         names.REQUEST in body["metadata"].get("annotations", ()) and pending_in(body)
+    )
+
+
+def is_at_rest(body: Object) -> bool:
+    """Whether it is a finished part of a run, with no request or edit to answer and no dep to revive it."""
+    return (
+        is_quiet(body)
+        and parent_of(body) is not None
+        and "deps" not in body["spec"]
+        and body["status"].get("observedGeneration") == body["metadata"].get("generation")
     )
 
 

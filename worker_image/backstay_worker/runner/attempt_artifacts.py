@@ -22,10 +22,8 @@ async def run(
     attempt: Attempt, handle: Callable[[], Awaitable[bytes]], gateway: Gateway, scratch: Path | None
 ) -> bytes:
     """The body of the Result. `handle` runs the handler, and gives its own."""
-    wanted, moving = (
-        attempt.assignment["artifacts"],
-        transfer.Transfer(transfer.over_http(gateway), attempt.id),
-    )
+    wanted = attempt.assignment["artifacts"]
+    moving = transfer.Transfer(transfer.over_http(gateway), attempt.id)
     try:
         folder = ScratchFolder(prefix="artifacts-", dir=scratch, ignore_cleanup_errors=True)
     except OSError:

@@ -47,6 +47,12 @@ def anchor_of(workflow: Object) -> str | None:
     return values.reference(anchor["name"], secret=anchor["kind"] == kinds.SECRET.name) if anchor else None
 
 
+def anchor_or_self(root: Object) -> Owner:
+    """What owns the things that are made for an outermost run or Job."""
+    anchor = root.get("status", {}).get("anchor")
+    return Owner.model_validate(anchor) if anchor else owner_of(root)
+
+
 def args_of(spec: Object) -> Object:
     """`args` laid over `argsJson`."""
     return {**values.loads(values.unpack(spec.get("argsJson", "{}"))), **(spec.get("args") or {})}
@@ -61,6 +67,12 @@ def task_of(body: Object) -> Object:
 def round_of(job: Object) -> int:
     """How often the Job's run had been retried when the Job was made or last replayed."""
     return int(job.get("status", {}).get("round") or job["spec"].get("link", {}).get("round") or 0)
+
+
+def attempt_in(job: Object, pod: str) -> int:
+    """The number of the Job's attempt that failed in that pod, or else of its last."""
+    failed_there = (each["attempt"] for each in job["status"].get("errors", ()) if each.get("pod") == pod)
+    return int(next(failed_there, job["status"].get("attempts", 0)))
 
 
 def is_final(body: Object) -> bool:

@@ -41,11 +41,9 @@ def from_object(report: R, body: Object) -> R:
     report.progress_message = status.get("attempt", {}).get("progress", {}).get("message", "")
     report.has_output = stored_output(body) is not None
     if body["kind"] == "Job":
-        report.job, report.pod, report.group = (
-            body["metadata"]["name"],
-            status.get("pod"),
-            status.get("group"),
-        )
+        report.job = body["metadata"]["name"]
+        report.pod = status.get("pod")
+        report.group = status.get("group")
         report.attempts, report.due_at = status.get("attempts", 0), moment(status.get("dueAt"))
         report.errors = [Failure.model_validate(error) for error in status.get("errors", ())]
         report.external, report.tenant = spec.get("external", False), status.get("tenant")

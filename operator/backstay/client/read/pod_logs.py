@@ -6,6 +6,7 @@ from contextlib import aclosing, suppress
 
 from backstay.api import names
 from backstay.api.base import Object
+from backstay.api.stored.fields import attempt_in
 from backstay.api.stored.logs import LogSource
 from backstay.client.namespace import Namespace
 from backstay.client.read.report import LogLine
@@ -71,11 +72,7 @@ class PodLog:
         if marked and marked[0] == source.job:
             _, attempt, text = marked
         else:
-            status = job["status"]
-            failed_here = (
-                each["attempt"] for each in status.get("errors", ()) if each.get("pod") == self.name
-            )
-            attempt = next(failed_here, status.get("attempts", 0))
+            attempt = attempt_in(job, self.name)
         return log_line(source, self._root, attempt, text)
 
     def has_given(self, job: str, attempt: int) -> bool:

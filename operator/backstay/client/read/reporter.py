@@ -131,11 +131,9 @@ class Reporter:
                 report = part(undo=False) or replace(
                     describe.declared_step(step, step.task), phase=phase, reason=reason, message=message
                 )
-                report.deps, report.is_finally, report.undoable = (
-                    step.deps,
-                    step.is_finally,
-                    step.undo is not None,
-                )
+                report.deps = step.deps
+                report.is_finally = step.is_finally
+                report.undoable = step.undo is not None
                 report.compensation = part(undo=True)
                 cached.steps[name] = basis, report
             run.steps[name] = report

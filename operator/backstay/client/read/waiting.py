@@ -101,10 +101,8 @@ class Waiter:
         if tracked := self._tracked.get(uid_of(body)):
             self.observe(body)
             return tracked
-        kind, own = (
-            kinds.BY_NAME[body["kind"]],
-            self.labels.items() <= body["metadata"].get("labels", {}).items(),
-        )
+        kind = kinds.BY_NAME[body["kind"]]
+        own = self.labels.items() <= body["metadata"].get("labels", {}).items()
         watch = self._own_watch(kind) if own else self._other_watch(kind, body)
         tracked = self._tracked[uid_of(body)] = Tracked(body, watch)
         watch.members.add(tracked)

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from backstay.api import limits, names
-from backstay.api.base import Metadata, Object, format_time
+from backstay.api.base import Metadata, Object, format_time, without
 from backstay.api.resources.job import JobSpec
 from backstay.api.resources.job_batch import OWN_JOB_FIELDS
 from backstay.api.resources.link import Link
@@ -33,7 +33,7 @@ def can_be_carried(task: JobSpec) -> bool:
 def carrier(batch: Object, number: str) -> Spawn:
     """It holds no args. Its entries' are read from the batch when a runner is given them."""
     task, (first, last) = batch["spec"]["task"], batch["status"]["carriers"][number]
-    spec = {key: value for key, value in task.items() if key not in _NOT_CARRIED}
+    spec = without(task, *_NOT_CARRIED)
     # It takes the batch's place in its queue, and not that of its own creation.
     spec |= {
         "runAt": format_time(entries.due_at(batch)),
@@ -63,7 +63,7 @@ def job_of(batch: Object, position: int, args: Object, first: Handover | None, p
     It gets those of the batch's own labels whose keys are `passed_on`.
     """
     meta, task = _metadata(batch), batch["spec"]["task"]
-    spec = {key: value for key, value in task.items() if key not in ("args", "argsJson")}
+    spec = without(task, "args", "argsJson")
     if due := batch["status"].get("dueAt"):
         spec["runAt"] = due
         spec.pop("delay", None)
@@ -106,9 +106,5 @@ def directive(batch: Object, carrier: Object) -> Directive:
     span, spec = span_of(batch, carrier), batch["spec"]
     if span is None or spec.get("cancel") or is_final(batch) or "deletionTimestamp" in batch["metadata"]:
         return Directive.STOP
-    stopped = (
-        [str(position) in spec.get("stop", ()) for position in range(span[0], span[1] + 1)]
-        if "stop" in spec
-        else []
-    )
+    stopped = [str(at) in spec["stop"] for at in range(span[0], span[1] + 1)] if "stop" in spec else []
     return Directive.GO if not any(stopped) else Directive.STOP if all(stopped) else Directive.DRAIN

@@ -88,10 +88,8 @@ def carry_over(earlier: BatchResult, chunk: BatchResult) -> None:
     """Copy into `chunk` what its items did before a retry of the run, since that must still be undone."""
     for index in earlier.faults.keys() & chunk.faults.keys():
         before, fault = earlier.faults[index], chunk.faults[index]
-        fault.ran, fault.may_have_effects = (
-            fault.ran or before.ran,
-            fault.may_have_effects or before.may_have_effects,
-        )
+        fault.ran |= before.ran
+        fault.may_have_effects |= before.may_have_effects
     chunk.undoable = list(dict.fromkeys([*(earlier.undoable or ()), *(chunk.undoable or ())])) or None
 
 

@@ -47,10 +47,8 @@ def decide(job: Job, facts: Facts) -> Decision:
         deps.revive(decision)
     # A replay only stores its status in this pass. A child of a Job that is stored as final is stopped.
     if not was_final and status.phase not in FINAL_JOB_PHASES:
-        status.queue, status.priority = (
-            decision.task.queue or DEFAULT_QUEUE,
-            decision.task.priority or 0,
-        )
+        status.queue = decision.task.queue or DEFAULT_QUEUE
+        status.priority = decision.task.priority or 0
         try:
             _advance(decision, unusable)
         except Invalid as error:

@@ -147,13 +147,8 @@ class Decision:
 
     def finish(self, phase: JobPhase, reason: str | None = None, message: str | None = None) -> None:
         self.rest(phase, reason, message)
-        status = self.status
-        status.finished_at, status.awaiting, status.holds_key, status.due_at = (
-            self.facts.now,
-            None,
-            None,
-            None,
-        )
+        self.status.finished_at = self.facts.now
+        self.status.awaiting = self.status.holds_key = self.status.due_at = None
 
     def cancel(self, detail: str = "") -> None:
         self.finish(JobPhase.CANCELLED, Reason.CANCELLED, f"it was cancelled{detail}")

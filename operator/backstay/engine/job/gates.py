@@ -86,10 +86,8 @@ def admit(decision: Decision) -> None:
     """Record an attempt if there is a slot for one, and otherwise wait for it."""
     decision.task = out_of_memory.placed(decision.task, decision.status)
     task, status, facts, meta = decision.task, decision.status, decision.facts, decision.job.metadata
-    queue, pool = (
-        task.queue or DEFAULT_QUEUE,
-        pool_size.identity(task) if inheritance.is_pooled(task) else None,
-    )
+    queue = task.queue or DEFAULT_QUEUE
+    pool = pool_size.identity(task) if inheritance.is_pooled(task) else None
     created = meta.creation_timestamp or facts.now
     due = status.due_at or created
     order = (task.priority or 0, due, status.arrival or 0)

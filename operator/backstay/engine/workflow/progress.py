@@ -128,10 +128,8 @@ class RunProgress:
     def _record_result(self, node: Node, record: StepRecord, entry: StepResult, said: str) -> None:
         if before := record.result:
             entry.cache_entry = entry.cache_entry or before.cache_entry
-            entry.ran, entry.may_have_effects = (
-                entry.ran or before.ran,
-                entry.may_have_effects or before.may_have_effects,
-            )
+            entry.ran = entry.ran or before.ran
+            entry.may_have_effects = entry.may_have_effects or before.may_have_effects
             entry.undoable = list(dict.fromkeys([*(before.undoable or ()), *(entry.undoable or ())])) or None
         record.result, record.redo, record.answer = entry, False, None
         if passes(entry):

@@ -159,10 +159,8 @@ def describe(
     if ledger.stage == "Done":
         status.finished_at = now
         status.phase, status.holds_key = WorkflowPhase(ledger.outcome or ""), None
-        status.reason, status.message = (
-            cause.reason if cause else None,
-            _final_message(run, cause) if cause else None,
-        )
+        status.reason = cause.reason if cause else None
+        status.message = _final_message(run, cause) if cause else None
         return
     status.revive(now)
     reason, doing = activity(run, jobs)

@@ -114,6 +114,12 @@ class Cache:
     def children(self, uid: str) -> list[Object]:
         return [self._by_uid[child] for child in self._children.get(uid, ())]
 
+    def descendants(self, body: Object) -> Iterator[Object]:
+        """The Jobs and Workflows under it in its own namespace, at any depth, each before those under it."""
+        for child in filter(self.parent, self.children(uid_of(body))):
+            yield child
+            yield from self.descendants(child)
+
     def definitions(self, namespace: str) -> Definitions:
         return Definitions(
             _Specs(self.named(kinds.WORKER, namespace)), _Specs(self.named(kinds.TEMPLATE, namespace))

@@ -83,7 +83,6 @@ class Triggers:
             if meta["name"] in named and not is_final(job):
                 self._context.wake(uid_of(job))
         for workflow in self._context.cache.named(kinds.WORKFLOW, meta["namespace"]).values():
-            if workflow.get("status", {}).get(
-                "reason", Reason.WORKER_MISSING
-            ) == Reason.WORKER_MISSING and not is_final(workflow):
+            reason = workflow.get("status", {}).get("reason", Reason.WORKER_MISSING)
+            if reason == Reason.WORKER_MISSING and not is_final(workflow):
                 self._context.wake(uid_of(workflow))

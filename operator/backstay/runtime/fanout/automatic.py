@@ -159,18 +159,15 @@ class AutomaticDriver(FanOutDriver):
         except ArgsError as error:
             return span, error
         own: dict[str, Any] = {"batch": first, "span": list(span) if span.last > first else None}
-        namesakes = 0
+        existing, namesakes = host.context.cache.named(kinds.JOB, host.head.metadata.namespace), 0
         while True:
             spawn = host.steps.spawn(
                 self._node, data, settings, automatic=self._may_batch, namesakes=namesakes, **own
             )
-            if not host.context.cache.get(
-                kinds.JOB, host.head.metadata.namespace, spawn.body["metadata"]["name"]
-            ):
+            if spawn.body["metadata"]["name"] not in existing:
                 # What is handed on may hold the item's output.
-                return span, replace(
-                    spawn, secret=True
-                ) if self._node.secret and "handover" in data else spawn
+                is_secret = spawn.secret or (self._node.secret and "handover" in data)
+                return span, replace(spawn, secret=is_secret)
             namesakes += 1
 
     async def _data_of_one(self, index: int) -> Object:

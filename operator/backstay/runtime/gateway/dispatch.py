@@ -93,13 +93,12 @@ class Dispatch:
 
     async def output(self, namespace: str, pod: str, id_: str, step: str) -> str:
         """Raises KeyError for a step that is no ancestor, and ArgsError for an output too large."""
-        job = self._job(namespace, pod, id_)
-        with self._saying_why(self._attempts.in_pod(namespace, pod)[id_]):
+        attempt, job = self._require(namespace, pod, id_)
+        with self._saying_why(attempt):
             return await self._inputs.output(job, step)
 
     async def artifacts(self, namespace: str, pod: str, call: wire.ArtifactCall) -> wire.ArtifactReply:
-        job = self._job(namespace, pod, id_ := call["id"] or self._command(namespace, pod))
-        attempt = self._attempts.in_pod(namespace, pod)[id_]
+        attempt, job = self._require(namespace, pod, id_ := call["id"] or self._command(namespace, pod))
         if attempt.report or attempt.stop:
             raise Superseded("this attempt is over")
         attempt.moves_artifacts = True
@@ -112,7 +111,7 @@ class Dispatch:
         return {}
 
     def count(self, namespace: str, pod: str, id_: str, labels: dict[str, str]) -> int:
-        self._job(namespace, pod, id_)
+        self._require(namespace, pod, id_)
         return unfinished_entries(self._context.cache, namespace, labels) + sum(
             not (is_final(job) or entries.is_carrier(job))
             and labels.items()
@@ -121,13 +120,12 @@ class Dispatch:
         )
 
     def progress(self, namespace: str, pod: str, id_: str, progress: wire.Progress) -> None:
-        self._job(namespace, pod, id_)
-        self._attempts.progressed(self._attempts.in_pod(namespace, pod)[id_], progress)
+        self._attempts.progressed(self._require(namespace, pod, id_)[0], progress)
 
     async def input(self, namespace: str, pod: str) -> str:
         """The input file of the one command that runs in this pod."""
-        job = self._job(namespace, pod, id_ := self._command(namespace, pod))
-        with self._saying_why(self._attempts.in_pod(namespace, pod)[id_]):
+        attempt, job = self._require(namespace, pod, self._command(namespace, pod))
+        with self._saying_why(attempt):
             return values.dumps(await self._inputs.for_command(job))
 
     def _command(self, namespace: str, pod: str) -> str:
@@ -158,11 +156,12 @@ class Dispatch:
             raise TurnedAway("a later Backstay wrote the journal that has this attempt")
         return self._attempts.in_pod(namespace, pod).get(id_)
 
-    def _job(self, namespace: str, pod: str, id_: str) -> Object:
+    def _require(self, namespace: str, pod: str, id_: str) -> tuple[Executing, Object]:
+        """The attempt and its Job."""
         attempt = self._attempt(namespace, pod, id_)
         if attempt is None or (job := self._context.cache.by_uid(attempt.job)) is None:
             raise Superseded("this attempt is over, or is not this pod's")
-        return job
+        return attempt, job
 
     def _take(self, attempt: Executing, result: wire.Result) -> None:
         attempt.report = attempt.report or result
@@ -183,11 +182,8 @@ class Dispatch:
             if each.collect and not each.report and each.id not in held
         ]
         for attempt in owed:
-            if (
-                not attempt.stop
-                and attempt.id not in held
-                and (assignment := await self._assign(attempt, poll))
-            ):
+            is_due = not attempt.stop and attempt.id not in held
+            if is_due and (assignment := await self._assign(attempt, poll)):
                 start.append(assignment)
         return {"start": start, "stop": stop}
 

@@ -129,11 +129,8 @@ class _Gateway:
             return _refusal(503, "the operator is starting")
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         # Nothing of the body is read for a caller who is not known.
-        if (
-            scheme != "Bearer"
-            or not token
-            or (caller := await self._operator.launcher.identify(token)) is None
-        ):
+        caller = await self._operator.launcher.identify(token) if scheme == "Bearer" and token else None
+        if caller is None:
             return _refusal(401, "the token is not that of a pod that Backstay started")
         if (request.content_length or 0) > wire.MAX_BODY:
             return _refusal(413, f"the body is larger than {wire.MAX_BODY} bytes")

@@ -101,10 +101,8 @@ class Inputs:
     def _resolved(self, body: Object) -> Job:
         try:
             job = self._context.parsed_jobs.get(body)
-            definitions, reads_secret = (
-                self._context.cache.definitions(job.metadata.namespace),
-                job.status and job.status.reads_secret,
-            )
+            definitions = self._context.cache.definitions(job.metadata.namespace)
+            reads_secret = job.status and job.status.reads_secret
             spec = resolve(job.spec, definitions, images=False, reads_secret=bool(reads_secret))
         except Invalid as error:
             raise ValueLost(f"its spec or its Worker changed as it was starting: {error}") from None

@@ -13,11 +13,11 @@ from backstay.api.stored.journal import is_journalled
 from backstay.concurrency import together
 from backstay.engine import journalling
 from backstay.engine.actions import Directive
-from backstay.engine.at_rest import is_at_rest
 from backstay.engine.fanout import batches
 from backstay.engine.job import decide as engine
 from backstay.engine.job.decision import CacheLookup, Decision, Facts, ValueNeeded
 from backstay.engine.process import Process
+from backstay.engine.requests import is_at_rest
 from backstay.engine.scheduling.limits import limit_names
 from backstay.engine.scheduling.slots import Grant
 from backstay.outputs.value_store import ValueLost

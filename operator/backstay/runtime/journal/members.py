@@ -6,7 +6,7 @@ from backstay.api import kinds
 from backstay.api.base import Object, Owner, creation_time, merge_patch
 from backstay.api.kinds import Kind
 from backstay.api.stored import journal
-from backstay.api.stored.fields import owner_of, parent_of, uid_of, version_of
+from backstay.api.stored.fields import anchor_or_self, parent_of, uid_of, version_of
 from backstay.api.stored.journal import EarlyStatus, Entry, family_of, is_journalled
 from backstay.ports import Clock, Conflict, NotFound, Refused, Store
 from backstay.runtime.core.cache import Cache
@@ -128,10 +128,7 @@ class Members:
     def real_owner(self, uid: str) -> Owner | None:
         """Stands in for a member, which the garbage collector would take for a dead owner."""
         root = self._cache.by_uid(family_of(uid))
-        if not (is_journalled(uid) and root and self._cache.by_uid(uid)):
-            return None
-        anchor = root.get("status", {}).get("anchor")
-        return Owner.model_validate(anchor) if anchor else owner_of(root)
+        return anchor_or_self(root) if is_journalled(uid) and root and self._cache.by_uid(uid) else None
 
     def note_owner(self, namespace: str, real: Owner, owner: str | None) -> None:
         """Have a real object deleted with that member; or, with None, with no member."""

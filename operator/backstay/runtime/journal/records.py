@@ -102,9 +102,8 @@ class Records:
 
     def _rest_later(self, root: Object) -> None:
         meta = root["metadata"]
-        if (log := self._context.logs.by_namespace.get(meta["namespace"])) and (
-            meta["uid"] in log.contents.families
-        ):
+        log = self._context.logs.by_namespace.get(meta["namespace"])
+        if log and meta["uid"] in log.contents.families:
             self._context.queue.add(self.rest, (meta["namespace"], meta["uid"]))
 
     def _is_open(self, root: Object) -> bool:
@@ -125,11 +124,9 @@ class Records:
 
     def _below(self, body: Object) -> Iterator[Object]:
         """The real Workflows under it, at any depth."""
-        for child in self._context.cache.children(uid_of(body)):
-            if self._context.cache.parent(child):
-                if child["kind"] == kinds.WORKFLOW.name and not is_journalled(uid_of(child)):
-                    yield child
-                yield from self._below(child)
+        for each in self._context.cache.descendants(body):
+            if each["kind"] == kinds.WORKFLOW.name and not is_journalled(uid_of(each)):
+                yield each
 
     async def _write(self, root: Object, entries: list[journal.Entry]) -> None:
         store, meta, owner = self._context.store, root["metadata"], owner_of(root)

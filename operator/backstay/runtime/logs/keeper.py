@@ -15,7 +15,7 @@ from backstay.api import kinds, limits, names
 from backstay.api.base import Object, Owner
 from backstay.api.resources.job import JobPhase
 from backstay.api.stored import entries, values
-from backstay.api.stored.fields import owner_of
+from backstay.api.stored.fields import anchor_or_self
 from backstay.api.stored.logs import Ancestor, KeptLog, LogSource
 from backstay.concurrency import Tasks, stop
 from backstay.engine.process import Process
@@ -159,8 +159,7 @@ class LogKeeper:
             ended_at=error["at"],
             is_last=job["status"].get("phase") not in _GOES_ON,
         )
-        anchor = lineage[0].get("status", {}).get("anchor")
-        owner = Owner.model_validate(anchor) if anchor else owner_of(lineage[0])
+        owner = anchor_or_self(lineage[0])
         labels, secret = value_labels(job), may_print_secrets(self._context.cache, job)
         place = (meta["namespace"], log.pod)
         self._unread[place] += 1
@@ -193,9 +192,8 @@ class LogKeeper:
                 async with asyncio.timeout(_READ_SECONDS), self._reads:
                     # A kubelet sends lines slowly, so more are asked for only if the first were short.
                     while True:
-                        count = await self._read(
-                            process, log.source.job, log.attempt, tail := LogTail(), last
-                        )
+                        tail = LogTail()
+                        count = await self._read(process, log.source.job, log.attempt, tail, last)
                         text = tail.text() or text
                         if count < last or tail.is_full or last >= wire.MAX_LOG:
                             break

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 from itertools import islice
@@ -46,20 +46,10 @@ class History:
 
     def _changed(self, old: Object | None, new: Object | None) -> None:
         finished = new.get("status", {}).get("finishedAt") if new and is_final(new) else None
-        if (
-            new
-            and finished
-            and not parent_of(new)
-            and finished != (old or {}).get("status", {}).get("finishedAt")
-        ):
-            self._pending[uid_of(new)] = [*self._family(new)]
+        before = (old or {}).get("status", {}).get("finishedAt")
+        if new and finished and finished != before and not parent_of(new):
+            self._pending[uid_of(new)] = [new, *self._context.cache.descendants(new)]
             self._queue.add(self.archive, None)
-
-    def _family(self, body: Object) -> Iterator[Object]:
-        yield body
-        for child in self._context.cache.children(uid_of(body)):
-            if self._context.cache.parent(child):
-                yield from self._family(child)
 
     async def archive(self, _: None) -> None:
         """All that are pending. After a restart that is every final run, though most need no write."""
@@ -88,7 +78,7 @@ class History:
         known = IndexEntry.read(await bucket.list(history.of_name(entry.namespace, entry.name)))
         if entry not in known:
             # At the start, a run is heard of before the Jobs under it.
-            objects = {uid_of(each): each for each in (*self._family(root), *family)}
+            objects = {uid_of(each): each for each in (root, *self._context.cache.descendants(root), *family)}
             snapshot = await _SnapshotTaker(self._context, entry.namespace).take([*objects.values()])
             await bucket.write(entry.row_key, history.row(root))
             await bucket.write(entry.snapshot_key, await asyncio.to_thread(snapshot.pack))

@@ -15,6 +15,7 @@ from functools import partial
 from backstay.api import kinds, limits
 from backstay.api.base import Object
 from backstay.api.stored import bucket_keys, values, whole_logs
+from backstay.api.stored.fields import attempt_in
 from backstay.api.stored.logs import Ancestor, LogSource
 from backstay.concurrency import stop, together
 from backstay.engine.process import Process
@@ -232,16 +233,11 @@ class _PodCopy:
         """`resumed`: an earlier operator began its attempt, so the pod's log is read from further back."""
         if may_print_secrets(self._cache, job):
             return None
-        lineage, status = self._cache.lineage(job), job["status"]
-        failed_here = (
-            each["attempt"] for each in status.get("errors", ()) if each.get("pod") == self.process.name
-        )
+        lineage = self._cache.lineage(job)
         created = datetime.fromisoformat(job["metadata"]["creationTimestamp"]).timestamp()
         not_before = int(created) * 10**9 if resumed and self.process.tag.pool else 0
         source = LogSource.of(job, [*map(Ancestor.of, lineage)])
-        return _Writer(
-            source, bucket_keys.logs(lineage[0]), next(failed_here, status.get("attempts", 0)), not_before
-        )
+        return _Writer(source, bucket_keys.logs(lineage[0]), attempt_in(job, self.process.name), not_before)
 
     def _remember(self, name: str, writer: _Writer | None) -> None:
         self._writers[name] = writer

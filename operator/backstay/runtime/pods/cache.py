@@ -42,10 +42,8 @@ class PodCache:
             self.update(process)
 
     def update(self, process: Process) -> None:
-        place, purpose = (
-            (process.namespace, process.name),
-            (process.namespace, process.tag.job or process.tag.pool or ""),
-        )
+        place = (process.namespace, process.name)
+        purpose = (process.namespace, process.tag.job or process.tag.pool or "")
         if process.gone:
             self._present.pop(place, None)
             self._ended_at.pop(place, None)

@@ -108,7 +108,7 @@ class Pools:
         if draining:
             pool.leaving.add(pod)
             self._close_runner(process)
-        elif not (admission.is_ready(id_, pod) or self._is_out_of_use(pool, process)):
+        elif not (self._is_ready(process) or self._is_out_of_use(pool, process)):
             pool.failures, pool.not_before, pool.problem = 0, None, None
             pool.since[pod] = self._context.clock.now()
             admission.pod_problems.pop(id_, None)
@@ -136,20 +136,9 @@ class Pools:
         wakes = [
             await self._remove_if_useless(pool, process) for process in processes if not process.deleted_by
         ]
-        live = sorted(
-            (each for each in processes if not self._is_out_of_use(pool, each)),
-            key=lambda each: each.created_at,
-        )
-        runners = [
-            pool_size.Runner(
-                each.name,
-                admission.is_ready(id_, each.name),
-                self._busy(each),
-                pool.since[each.name],
-                each.reason is not None,
-            )
-            for each in live
-        ]
+        live = [each for each in processes if not self._is_out_of_use(pool, each)]
+        live.sort(key=lambda each: each.created_at)
+        runners = [self._as_runner(pool, each) for each in live]
         size = self._size(pool, live)
         backlog = admission.backlog(id_, now, enough=size.max * size.slots)
         change = pool_size.resize(size, runners, backlog, now, failing=pool.failures > 0)
@@ -167,9 +156,7 @@ class Pools:
 
     def _restarts(self, namespace: str, pool: _Pool) -> set[str]:
         """A digest of the last restart of each of the pool's Workers. Digests need no clocks to agree."""
-        workers = filter(
-            None, (self._context.cache.get(kinds.WORKER, namespace, name) for name in pool.workers)
-        )
+        workers = filter(None, map(self._context.cache.named(kinds.WORKER, namespace).get, pool.workers))
         marks = (worker["metadata"].get("annotations", {}).get(names.RESTARTED_AT) for worker in workers)
         return {names.digest(mark) for mark in marks if mark}
 
@@ -188,6 +175,15 @@ class Pools:
         size = pool_size.Size.of(pool.task.pool)
         idle = timedelta() if pool.retired and not pool.holders else size.idle
         return pool_size.Size(size.min if pool.holders else 0, size.max, size.slots, idle)
+
+    def _as_runner(self, pool: _Pool, process: Process) -> pool_size.Runner:
+        name, is_stuck = process.name, process.reason is not None
+        return pool_size.Runner(
+            name, self._is_ready(process), self._busy(process), pool.since[name], is_stuck
+        )
+
+    def _is_ready(self, process: Process) -> bool:
+        return self._context.admission(process.namespace).is_ready(process.tag.pool or "", process.name)
 
     def _busy(self, process: Process) -> int:
         seated = self._context.admission(process.namespace).seated(process.name)
@@ -212,14 +208,10 @@ class Pools:
             context.admission(process.namespace).close_runner(process.tag.pool or "", name)
             if not self._busy(process):
                 await context.launcher.stop(process.namespace, name)
-        elif process.state == "Running" and not context.admission(process.namespace).is_ready(
-            process.tag.pool or "", name
-        ):
+        elif process.state == "Running" and not self._is_ready(process):
             since = max(pool.since[name], process.started_at or now)
-            slow, deadline = (
-                since + _SLOW_START,
-                max(supervise.start_deadline(pool.task or Task(), since), since + 2 * _SLOW_START),
-            )
+            slow = since + _SLOW_START
+            deadline = max(supervise.start_deadline(pool.task or Task(), since), since + 2 * _SLOW_START)
             if slow <= now:
                 message = f"its pod {name} runs but has not reached the gateway: look at its log"
                 pool.problem = PodProblem(Reason.POD_MISCONFIGURED, message, since)
@@ -235,15 +227,10 @@ class Pools:
         log = await self._context.launcher.log_tail(process.namespace, process.name)
         said = process.message or process.reason or log.strip().rpartition("\n")[2]
         message = f"its pod {process.name} ended with exit code {process.exit_code}: {said}"
-        self._back_off(
-            pool,
-            PodProblem(
-                Reason.POD_MISCONFIGURED, message, pool.problem.since if pool.problem else process.created_at
-            ),
-        )
-        pool.not_before = self._context.clock.now() + min(
-            timedelta(seconds=4 ** min(pool.failures - 1, 5) - 1), _LONGEST_PAUSE
-        )
+        since = pool.problem.since if pool.problem else process.created_at
+        self._back_off(pool, PodProblem(Reason.POD_MISCONFIGURED, message, since))
+        pause = timedelta(seconds=4 ** min(pool.failures - 1, 5) - 1)
+        pool.not_before = self._context.clock.now() + min(pause, _LONGEST_PAUSE)
 
     def _back_off(self, pool: _Pool, problem: PodProblem) -> None:
         pool.failures += 1
@@ -254,17 +241,10 @@ class Pools:
 
         async def start() -> None:
             name = names.derive(f"{task.app or 'server'}-pool", id_, secrets.token_hex())
-            tag = Tag(
-                pool=id_,
-                slots=size.slots,
-                idle=size.idle,
-                restarts=tuple(sorted(self._restarts(namespace, pool))),
-            )
-            context.processes.add_if_unseen(
-                await context.launcher.start(
-                    Launch(namespace, name, tag, dollar_signs.for_kubelet(task), labels={names.POOL: id_})
-                )
-            )
+            restarts = tuple(sorted(self._restarts(namespace, pool)))
+            tag = Tag(pool=id_, slots=size.slots, idle=size.idle, restarts=restarts)
+            launch = Launch(namespace, name, tag, dollar_signs.for_kubelet(task), labels={names.POOL: id_})
+            context.processes.add_if_unseen(await context.launcher.start(launch))
 
         try:
             await together(start() for _ in range(count))
@@ -277,9 +257,7 @@ class Pools:
         namespace, id_ = place
         admission = self._context.admission(namespace)
         stuck = (PodProblem(each.reason, each.message, each.created_at) for each in live if each.reason)
-        problem = (
-            None if any(admission.is_ready(id_, each.name) for each in live) else next(stuck, pool.problem)
-        )
+        problem = None if any(map(self._is_ready, live)) else next(stuck, pool.problem)
         if problem != admission.pod_problems.get(id_):
             admission.pod_problems.pop(id_, None)
             admission.pod_problems |= {id_: problem} if problem else {}
@@ -318,7 +296,7 @@ class Pools:
         if (process := self._context.processes.get(*place)) and process.tag.pool and not process.gone:
             pool = self._pool(process.namespace, process.tag.pool)
             pool.used.add(process.name)
-            if self._context.admission(process.namespace).is_ready(process.tag.pool, process.name):
+            if self._is_ready(process):
                 pool.since[process.name] = self._context.clock.now()
             self._demand_changed(process.namespace, process.tag.pool)
 

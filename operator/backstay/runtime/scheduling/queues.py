@@ -24,12 +24,9 @@ _TENANTS_PER_PAUSE = 1_000
 
 
 def _queue_and_phase(job: Object | None) -> tuple[_QueueKey, str] | None:
-    status = job.get("status", {}) if job else {}
-    return (
-        ((job["metadata"]["namespace"], status["queue"]), status["phase"])
-        if job and "queue" in status
-        else None
-    )
+    if job is None or "queue" not in (status := job.get("status", {})):
+        return None
+    return (job["metadata"]["namespace"], status["queue"]), status["phase"]
 
 
 def _spec_and_error(queue: Object) -> tuple[QueueSpec, str | None]:
@@ -78,10 +75,8 @@ class Queues:
                 context.wake(uid)
         context.admit(namespace)
         for number, uid in enumerate(self._available.get((namespace, name), ())):
-            if (
-                number < _JOBS_UPDATED
-                or (context.cache.by_uid(uid) or {})["status"].get("reason") == Reason.QUEUE_SUSPENDED
-            ):
+            reason = (context.cache.by_uid(uid) or {})["status"].get("reason")
+            if number < _JOBS_UPDATED or reason == Reason.QUEUE_SUSPENDED:
                 context.wake(uid)
 
     def _job_changed(self, old: Object | None, new: Object | None) -> None:

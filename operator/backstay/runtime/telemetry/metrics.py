@@ -128,10 +128,8 @@ class Metrics(Collector):
     def _count_entries(self, old: Object | None, new: Object | None) -> None:
         """Those that have become Jobs are counted as such."""
         if old and new and self._operator.ready.is_set() and "queue" in new.get("status", ()):
-            queue, before = (
-                self._bounded(new["metadata"]["namespace"], new["status"]["queue"]),
-                entries.tally(old),
-            )
+            queue = self._bounded(new["metadata"]["namespace"], new["status"]["queue"])
+            before = entries.tally(old)
             for phase, count in entries.tally(new).items():
                 if phase in FINAL_PHASES and count > before[phase]:
                     self._jobs.labels(*queue, phase).inc(count - before[phase])

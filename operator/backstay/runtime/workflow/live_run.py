@@ -17,7 +17,7 @@ from backstay.api.stored.journal import is_journalled
 from backstay.api.stored.ledger import Cause, Ledger, StepResult
 from backstay.concurrency import together
 from backstay.engine import journalling, new_objects
-from backstay.engine.actions import Action, Directive
+from backstay.engine.actions import Action, Directive, Save
 from backstay.engine.task import inheritance
 from backstay.engine.task.definitions import Definitions
 from backstay.engine.workflow import new_settings, saga, step_jobs
@@ -113,12 +113,8 @@ class LiveRun:
     def pooled(self) -> list[Task]:
         """One task for each set of pool settings, of which a large graph has few."""
         found = (task for task in self.run.plan.tasks() if inheritance.is_pooled(task))
-        return list(
-            {
-                tuple(id(getattr(task, name)) for name in (*inheritance.POD_SETTINGS, "command")): task
-                for task in found
-            }.values()
-        )
+        settings = (*inheritance.POD_SETTINGS, "command")
+        return [*{tuple(id(getattr(task, name)) for name in settings): task for task in found}.values()]
 
     def resume_fan_outs(self) -> None:
         nodes, records = self.run.plan.nodes, self.run.ledger.steps
@@ -141,11 +137,7 @@ class LiveRun:
             # The Job was deleted before it could answer the request to retry.
             if gone and name in self._fan_outs:
                 self._fan_outs[name].lost_replay(job)
-            elif (
-                gone
-                and name in run.active
-                and job["metadata"]["name"] == self.steps.key(node, undo=run.undoing)
-            ):
+            elif gone and name in run.active and self._is_job_of(node, job):
                 self._unstarted[name] = node
             return
         self.changed = True
@@ -153,7 +145,7 @@ class LiveRun:
             if name in self._fan_outs:
                 self._fan_outs[name].observe(job, gone=gone)
             return
-        if job["metadata"]["name"] != self.steps.key(node, undo=run.undoing):
+        if not self._is_job_of(node, job):
             return
         run.adopt(name)
         self._unstarted.pop(name, None)
@@ -163,6 +155,9 @@ class LiveRun:
             self._record(name, step_jobs.entry_of(job, self.context.clock.now()))
         else:
             self.jobs[name] = job
+
+    def _is_job_of(self, node: Node, job: Object) -> bool:
+        return bool(job["metadata"]["name"] == self.steps.key(node, undo=self.run.undoing))
 
     async def advance(self, *, paused: bool) -> bool:
         """Do the next piece of work. Returns whether there is more to do at once."""
@@ -305,6 +300,10 @@ class LiveRun:
             self.head.metadata.namespace, action, self.steps.anchor, self.labels
         )
 
+    async def store(self, reference: str, text: str) -> None:
+        """Write a value that lasts as long as the run."""
+        await self.perform(Save(reference, text, self.steps.anchor))
+
     async def bind(self, node: Node) -> Bound:
         outputs: dict[str, Any] = {}
         # During a read, another step may replace the `accumulate` merge that this one builds on.
@@ -322,9 +321,7 @@ class LiveRun:
             if reference and is_small and is_journalled(meta.uid):
                 reference = values.pack(text)
             elif reference:
-                await self.context.value_store.write(
-                    meta.namespace, reference, text, self.steps.anchor, self.labels
-                )
+                await self.store(reference, text)
         except (ArgsError, ValueLost, Refused) as error:
             failure = self.failure(error)
             run.fail(Cause(reason=failure.reason or "", message=failure.message or ""))

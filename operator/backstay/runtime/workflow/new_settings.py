@@ -58,7 +58,7 @@ async def prepare(
     meta, text = head.metadata, values.dumps(source.model_dump())
     name = names.derive(f"{meta.name[:40]}-settings", meta.uid, text)
     reference = values.reference(name, secret=head.secret)
-    await context.value_store.write(meta.namespace, reference, text, active.steps.anchor, active.labels)
+    await active.store(reference, text)
     return Prepared(runs, active, mended, reference)
 
 

@@ -15,7 +15,7 @@ from backstay.api.stored.fields import anchor_of, is_final, uid_of
 from backstay.api.stored.journal import is_journalled
 from backstay.engine import conditions, journalling, requests
 from backstay.engine.actions import Directive
-from backstay.engine.at_rest import is_at_rest
+from backstay.engine.requests import is_at_rest
 from backstay.engine.workflow import new_settings, run_status
 from backstay.engine.workflow.run_status import WorkflowHeader
 from backstay.outputs.value_store import ValueLost
@@ -186,11 +186,9 @@ class Workflows:
         if reopening:
             body = await self._anchors.take_back(body)
         head = self._runs.head(body)
-        status, course, freed = (
-            self._describe(active, body, head, paused=paused),
-            active.course,
-            set(active.recorded),
-        )
+        status = self._describe(active, body, head, paused=paused)
+        course = active.course
+        freed = set(active.recorded)
         status.request = stored.receipt
         active.changed = False
         try:
@@ -262,9 +260,7 @@ class Workflows:
         reference = values.reference(names.derive(f"{meta.name[:42]}-ledger", meta.uid, text), secret=False)
         if reference != active.head.status.ledger:
             try:
-                await self._context.value_store.write(
-                    meta.namespace, reference, text, active.steps.anchor, active.labels
-                )
+                await active.store(reference, text)
             except Refused:
                 # The ledger stays in the status, which can be written even when a quota refuses ConfigMaps.
                 return packed
@@ -288,11 +284,9 @@ class Workflows:
         It keeps its anchor and its ledger: they say what ran, and without them a retry would start it afresh.
         """
         self._forget(uid_of(body))
-        meta, now, before = (
-            Metadata.model_validate(body["metadata"]),
-            self._context.clock.now(),
-            body.get("status", {}),
-        )
+        meta = Metadata.model_validate(body["metadata"])
+        now = self._context.clock.now()
+        before = body.get("status", {})
         status = WorkflowStatus()
         with suppress(Invalid):
             status = read_head(body).status

@@ -30,13 +30,8 @@ def _check_reopening(head: WorkflowHeader, request: Request, *, on_its_own: bool
         raise Declined("it is being deleted")
     if head.cancel and request.action == "retry":
         raise Declined("spec.cancel is set: remove it first")
-    if (
-        head.link
-        and head.link.parent
-        and head.status.finished_at
-        and request.round is None
-        and not on_its_own
-    ):
+    may_reopen = on_its_own or request.round is not None
+    if head.link and head.link.parent and head.status.finished_at and not may_reopen:
         raise Declined(f"it is part of {head.link.workflow or head.link.parent.name}: {request.action} that")
 
 
@@ -157,7 +152,5 @@ class WorkflowRequests:
         if output is None and request.output is not None:
             name = names.derive(f"{meta.name[:20]}-{node.name}-output", meta.uid, node.name, request.id)
             output = values.reference(name, secret=False)
-            await self._context.value_store.write(
-                meta.namespace, output, values.dumps(request.output), active.steps.anchor, active.labels
-            )
+            await active.store(output, values.dumps(request.output))
         return output

@@ -95,11 +95,8 @@ class WorkflowStarter:
         A family is opened before an anchor is labelled for it, and stays open while the run has no phase.
         """
         meta, anchor = head.metadata, None if head.status.phase else await self._anchors.find(body)
-        if (
-            anchor
-            and label(anchor, names.JOURNAL)
-            and self._context.members.family(meta.namespace, meta.uid) is None
-        ):
+        is_labelled = anchor and label(anchor, names.JOURNAL)
+        if is_labelled and self._context.members.family(meta.namespace, meta.uid) is None:
             raise journal_lost(meta.namespace)
 
     async def _store(self, body: Object, head: WorkflowHeader, status: WorkflowStatus) -> None:
@@ -110,14 +107,9 @@ class WorkflowStarter:
     async def _try(self, body: Object, head: WorkflowHeader, status: WorkflowStatus) -> datetime | None:
         context, now = self._context, self._context.clock.now()
         if stop := run_status.stop_cause(head, self._runs.directive(body), status.deadline_at, now):
-            cancelled = stop[1].reason == Reason.CANCELLED
-            _end(
-                status,
-                WorkflowPhase.CANCELLED if cancelled else WorkflowPhase.FAILED,
-                stop[1].reason,
-                stop[1].message,
-                now,
-            )
+            cause = stop[1]
+            phase = WorkflowPhase.CANCELLED if cause.reason == Reason.CANCELLED else WorkflowPhase.FAILED
+            _end(status, phase, cause.reason, cause.message, now)
             return None
         if (beat := head.metadata.annotations.get(names.UPLOADING)) is not None:
             _wait(status, Reason.UPLOADING, "its items are being uploaded")
@@ -131,13 +123,8 @@ class WorkflowStarter:
         if status.arrival is None:
             run_status.accept(head, status, made, context.unique_keys, *context.cache.arrival(body))
         if status.duplicate_of:
-            _end(
-                status,
-                WorkflowPhase.CANCELLED,
-                Reason.DUPLICATE,
-                f"it is a duplicate of {status.duplicate_of}",
-                now,
-            )
+            message = f"it is a duplicate of {status.duplicate_of}"
+            _end(status, WorkflowPhase.CANCELLED, Reason.DUPLICATE, message, now)
             return None
         if successor := context.unique_keys.replacement(head.metadata.uid):
             _end(status, WorkflowPhase.CANCELLED, Reason.DUPLICATE, mark_replaced(status, successor), now)
