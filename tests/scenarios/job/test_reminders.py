@@ -90,3 +90,11 @@ def test_a_reminder_that_fails_shows_in_its_tasks_report(stage, backstay):
     backstay.advance("90m")
     waiting = run.get().steps["approve"]
     assert (waiting.reason, "no such channel" in waiting.message) == ("AwaitingExternal", True)
+
+
+@only_pooled
+def test_a_reminder_is_listed_only_as_a_part_of_its_task(stage, backstay):
+    job = stage.enqueue(None, external=True, remind={"every": 3600, "handler": "b"})
+    backstay.advance("90m")
+    assert [row.name for row in backstay.list()] == [job.name]
+    assert len(backstay.list(steps=True)) == 2

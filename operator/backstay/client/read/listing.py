@@ -1,11 +1,13 @@
 """Choosing objects by label, phase and queue."""
 
 from collections.abc import Collection, Mapping, Sequence
+from typing import get_args
 
 from backstay.api import kinds, names
 from backstay.api.base import Object
 from backstay.api.problems import invalid, suggest
 from backstay.api.resources.job import JobPhase
+from backstay.api.resources.link import Role
 from backstay.api.resources.workflow import WorkflowPhase
 from backstay.api.stored.fields import FINAL_PHASES, label, version_of
 from backstay.client.namespace import RUNS, Namespace, kind_named
@@ -15,7 +17,8 @@ from backstay.client.read.rows import Row, ScheduleRow
 from backstay.concurrency import gather
 
 _PHASES = {phase.lower(): str(phase) for phase in (*JobPhase, *WorkflowPhase)}
-_STANDS_ALONE = f"{names.ROLE} notin (step,undo,finally,rescue,children,subflow,entries)"
+_PARTS = [role for role in get_args(Role) if role != "detached"]
+_STANDS_ALONE = f"{names.ROLE} notin ({','.join(_PARTS)})"
 
 
 def selector(labels: str | Mapping[str, str], *, steps: bool) -> str:
