@@ -22,6 +22,7 @@ from benchmarks.cluster import Cluster
 from e2e.harness.programs import Program
 
 BACKSTAY = (sys.executable, "-m", "backstay")
+_SILENCE_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ class Interfaces:
         """Read a feed as a page does, up to the first snapshot that fits. No browser draws it."""
         address, _, token = self.dashboard_url.partition("#token=")
         url, headers = f"{address}api/{feed}?{urlencode(query)}", {"Authorization": f"Bearer {token}"}
-        with urllib.request.urlopen(urllib.request.Request(url, headers=headers)) as lines:
+        request = urllib.request.Request(url, headers=headers)
+        with urllib.request.urlopen(request, timeout=_SILENCE_SECONDS) as lines:
             return next(filter(until, (json.loads(line)["data"] for line in lines)))
 
 

@@ -11,7 +11,7 @@ def test_a_batch_leads_to_its_entries_and_is_cancelled(board, page):
     board.apply("JobBatch", "later", task=task | {"delay": "1h"}, args=[{}])
     board.wait("greetings")
     board.show(page)
-    expect(row(page, "greetings")).to_contain_text("2 of 2 items")
+    expect(row(page, "greetings")).to_contain_text("2 of 2 entries")
     page.get_by_role("link", name="greetings", exact=True).click()
     page.get_by_role("link", name="List them").click()
     page.get_by_role("link", name="greetings-1").click()
@@ -21,3 +21,4 @@ def test_a_batch_leads_to_its_entries_and_is_cancelled(board, page):
     button(page, "Cancel").click()
     agree(page, "Cancel the JobBatch")
     expect_phase(page, "Cancelled")
+    expect(page.locator(".inspector")).to_contain_text("1 of 1 entry, 1 cancelled")

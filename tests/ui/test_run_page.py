@@ -200,3 +200,20 @@ def test_on_a_phone_show_the_step_scrolls_to_it(board, page):
     expect(region(page, "Details").get_by_role("heading", name="ship")).to_be_in_viewport()
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     page.set_viewport_size(desktop)
+
+
+def test_a_cached_step_is_not_counted_as_left_undone(board, page):
+    cached = step("build", undo="echo", cache={"key": "once"})
+    board.wait(board.submit("fills-cache", [cached]))
+    board.wait(board.submit("uses-cache", [cached, step("bad", "refuse", "build", undo="echo")]))
+    board.show(page, "workflow/uses-cache")
+    expect(region(page, "Undo")).to_contain_text("1 of 1 step undone")
+
+
+def test_a_pause_and_a_failed_reminder_are_put_in_plain_words(board, page):
+    reminding = gate("ask", worker="app", remind={"every": "1s", "handler": "refuse"})
+    run = board.submit("reminded", [reminding, {"name": "pause", "delay": "1h"}])
+    board.show(page, "workflow/reminded")
+    expect(region(page, "Waiting")).to_contain_text(re.compile(r"its reminder failed at [A-Z][a-z]{2}\b"))
+    expect(region(page, "Waiting")).not_to_contain_text("next attempt")
+    board.call(board.client.cancel(run))

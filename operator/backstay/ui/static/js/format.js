@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 const numbers = new Intl.NumberFormat("en");
 
 export const count = (number) => numbers.format(number);
-export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const plural = (number, one, many = `${one}s`) => `${count(number)} ${number === 1 ? one : many}`;
 
 export function bytes(size) {
   const power = Math.min(3, Math.floor(Math.log2(size || 1) / 10));

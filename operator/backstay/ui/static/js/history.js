@@ -30,7 +30,7 @@ export function historyPage({ params }) {
             "Archived runs",
             rows.map((row) => ({ ...row, archived: true })),
           )
-        : empty("Nothing matches"),
+        : empty(Object.keys(params).length ? "Nothing matches" : "No run has been archived"),
       (older || params.until) &&
         h(
           "nav.pager",

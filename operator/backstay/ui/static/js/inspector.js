@@ -107,7 +107,12 @@ function sections(part, run, values) {
   const progress = reported(part);
   const isTooLarge = values && !values.output && part !== run && part.items && part.hasOutput;
   return [
-    part.items && h("section", h("h3", "Items", h("small", itemsText(part.items))), itemsMeter(part.items)),
+    part.items &&
+      h(
+        "section",
+        h("h3", part.kind === "JobBatch" ? "Progress" : "Items", h("small", itemsText(part.items, part.kind))),
+        itemsMeter(part.items, part.kind),
+      ),
     progress &&
       h("section", { key: "progress" }, h("h3", "Progress", h("small", progress.text)), progress.bar),
     facts(part, run),

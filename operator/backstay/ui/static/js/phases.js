@@ -1,7 +1,7 @@
 // How each phase looks. Colour is never the only sign: each has an icon and its name too.
 
 import { h } from "./dom.js";
-import { count, relative, withClockTimes, words } from "./format.js";
+import { count, plural, relative, withClockTimes, words } from "./format.js";
 import { icon } from "./icons.js";
 
 /** Tone and icon, in the order that the list's filters take. */
@@ -46,13 +46,17 @@ export function lookOf(part) {
 /** Whether it waits to be approved or rejected. */
 export const isGate = (part) => part.reason === "AwaitingExternal" && Boolean(part.job) && !part.items;
 
+/** The reasons whose message has a timestamp of the operator's. */
+const TIMED_REASONS = new Set(["NotDue", "AwaitingExternal"]);
+
 /** Why it is in its phase, in a line. */
 export function why(part) {
   const held = !part.final && heldBelow(part);
   if (held) return `its sub-flow is Held: ${held.message}`;
-  const due = !part.final && Date.parse(part.dueAt) > Date.now() && `next attempt ${relative(part.dueAt)}`;
+  const isAhead = !part.final && Date.parse(part.dueAt) > Date.now();
+  const due = isAhead && `${part.reason === "NotDue" ? "" : "next attempt "}${relative(part.dueAt)}`;
   const timeout = part.job && part.deadlineAt && `times out ${relative(part.deadlineAt)}`;
-  const message = part.reason === "NotDue" ? withClockTimes(part.message) : part.message;
+  const message = TIMED_REASONS.has(part.reason) ? withClockTimes(part.message) : part.message;
   const below = part.reason === "AwaitingChildren" && part.children?.message;
   return [due, timeout, below || message || words(part.reason)].filter(Boolean).join(" · ");
 }
@@ -78,18 +82,25 @@ export function reported({ kind, progress, progressMessage }) {
   return { text, bar: total > 0 && meter(total, [["tone-busy", done]], text) };
 }
 
-export function itemsText({ total, succeeded, failed, skipped = 0 }) {
-  const notes = (failed ? `, ${count(failed)} failed` : "") + (skipped ? `, ${count(skipped)} skipped` : "");
-  return `${count(succeeded + failed + skipped)} of ${count(total)} items${notes}`;
+/** Such as "3 items", or for a JobBatch "3 entries". */
+export function itemCount(number, kind) {
+  return kind === "JobBatch" ? plural(number, "entry", "entries") : plural(number, "item");
 }
 
-export function itemsMeter(items) {
+/** A JobBatch counts its cancelled entries in `skipped`. */
+export function itemsText({ total, succeeded, failed, skipped = 0 }, kind) {
+  const left = kind === "JobBatch" ? "cancelled" : "skipped";
+  const notes = (failed ? `, ${count(failed)} failed` : "") + (skipped ? `, ${count(skipped)} ${left}` : "");
+  return `${count(succeeded + failed + skipped)} of ${itemCount(total, kind)}${notes}`;
+}
+
+export function itemsMeter(items, kind) {
   return meter(
     items.total,
     [
       ["tone-good", items.succeeded + (items.skipped ?? 0)],
       ["tone-bad", items.failed],
     ],
-    itemsText(items),
+    itemsText(items, kind),
   );
 }

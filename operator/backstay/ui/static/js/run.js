@@ -2,12 +2,12 @@
 
 import { pathOf, runButtons } from "./actions.js";
 import { h } from "./dom.js";
-import { elapsed, moment, plural } from "./format.js";
+import { elapsed, moment } from "./format.js";
 import { graph } from "./graph.js";
 import { inspector } from "./inspector.js";
 import { live } from "./live.js";
 import { alert, empty, filterBox, loaded, switcher } from "./parts.js";
-import { badge, explanation, heldBelow, lookOf, phaseIcon, tone } from "./phases.js";
+import { badge, explanation, heldBelow, itemCount, lookOf, phaseIcon, tone } from "./phases.js";
 import { address, choose, runAddress } from "./route.js";
 import { showStep } from "./selection.js";
 import { summary } from "./summary.js";
@@ -47,7 +47,7 @@ function header(run) {
         h("h1", outer.length ? run.trail.map((place, i) => [i > 0 && " / ", link(place)]) : run.name),
         badge(run.phase, lookOf(run)),
         isHeldBelow && badge("A sub-flow is Held", "Held"),
-        run.items?.failed > 0 && h("span.badge.tone-bad", `${plural(run.items.failed, "item")} failed`),
+        run.items?.failed > 0 && h("span.badge.tone-bad", `${itemCount(run.items.failed, run.kind)} failed`),
         run.suspended && !run.final && h("span.badge.tone-wait", "Suspended"),
         run.archived && h("span.badge.tone-idle", "Archived"),
         run.deleting && !run.archived && h("span.badge.tone-bad", "Being deleted"),

@@ -5,7 +5,7 @@ import { count, elapsed, moment, plural } from "./format.js";
 import { icon } from "./icons.js";
 import { live } from "./live.js";
 import { empty, filterBoxes, heading, loaded, pager, switcher, table } from "./parts.js";
-import { badge, explanation, lookOf, meter, phaseIcon, PHASES, reported, tone, why } from "./phases.js";
+import { badge, explanation, itemCount, lookOf, meter, phaseIcon, PHASES, reported, tone, why } from "./phases.js";
 import { choose, nameOf, runAddress } from "./route.js";
 
 const KINDS = { "": "All", Workflow: "Workflows", Job: "Jobs", JobBatch: "Batches" };
@@ -112,7 +112,7 @@ function progress(run) {
   if (own) return [own.bar, h("small", own.text)];
   const [done, total] = (run.items || run.progress).split("/").map(Number);
   if (!total) return run.attempts > 0 && h("small", plural(run.attempts, "attempt"));
-  const text = `${count(done)} of ${plural(total, run.items ? "item" : "step")}`;
+  const text = `${count(done)} of ${run.items ? itemCount(total, run.kind) : plural(total, "step")}`;
   const failed = run.failedItems ? `, ${count(run.failedItems)} failed` : "";
   const shares = [
     [tone(run.phase), done - run.failedItems],

@@ -4,7 +4,7 @@ import { activityLine, line, unfinished } from "./activity.js";
 import { h } from "./dom.js";
 import { count, plural } from "./format.js";
 import { isGate, lookOf, meter, PHASES, tone, why } from "./phases.js";
-import { undoOf } from "./undo.js";
+import { mayBeUndone, undoOf } from "./undo.js";
 
 const SHOWN = 50;
 const COUNTED_AS = { ItemsFailed: "with failed items" };
@@ -70,8 +70,7 @@ function undoCard(run) {
     .reverse()
     .sort((a, b) => began(a) - began(b));
   if (!undos.length) {
-    const endedWithoutRunning = (step) => step.final && !step.startedAt;
-    const undoable = run.steps.filter((step) => step.undoable && !endedWithoutRunning(step)).length;
+    const undoable = run.steps.filter(mayBeUndone).length;
     const later = `Nothing so far. ${plural(undoable, "step")} can be undone.`;
     return card("Undo", null, aside(undoable && !run.final ? later : "Nothing was undone."));
   }

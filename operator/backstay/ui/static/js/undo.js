@@ -5,6 +5,10 @@ import { phaseIcon, tone } from "./phases.js";
 
 const UNDOING = new Set(["Compensating", "Compensated", "CompensationFailed"]);
 
+/** A step that ended without running, or on a cached output, is never undone. */
+export const mayBeUndone = (step) =>
+  step.undoable && step.reason !== "Cached" && !(step.final && !step.startedAt);
+
 /** `{label, tone, icon, part}`, or null if no undo has run and none is to come. `part` is its report. */
 export function undoOf(run, step) {
   const part = step.compensation;
@@ -16,7 +20,7 @@ export function undoOf(run, step) {
     const shade = part.phase === "Executing" ? "tone-undo" : tone(part.phase);
     return { label, tone: shade, icon: phaseIcon(part.phase), part };
   }
-  if (!UNDOING.has(run.phase) || !step.undoable || !step.startedAt) return null;
+  if (!UNDOING.has(run.phase) || !mayBeUndone(step) || !step.startedAt) return null;
   if (!run.final) return { label: "Not yet undone", tone: "tone-idle", icon: icon("pending") };
   return {
     label: "Not undone",
