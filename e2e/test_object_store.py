@@ -1,5 +1,6 @@
 """The chart's `objectStore`, against a real S3 server."""
 
+import os
 import sys
 
 import pytest
@@ -14,8 +15,10 @@ from e2e.harness.api import path
 from e2e.harness.namespaces import RESTRICTED
 from e2e.harness.operator import NAMESPACE
 from e2e.harness.programs import Program
-from e2e.harness.stage import ONCE, shell
-from e2e.harness.waiting import eventually
+from e2e.harness.stage import ONCE, QUICK, container, shell
+from e2e.harness.waiting import PATIENCE, eventually
+from e2e.test_platform import self_signed
+from tests.apps import git_server
 
 backstay = Program(sys.executable, "-m", "backstay")
 # Two upgrades of the chart count against the test. One that is cut off leaves the release locked.
@@ -49,6 +52,75 @@ def files(name, script, *deps, **artifacts):
     return {"name": name, "deps": [*deps], **shell(IN_FOLDER + script), "artifacts": artifacts}
 
 
+def start_git_server(stage):
+    """Returns its URL. The Secret `git` has its password and its authority."""
+    api, host, labels = stage.api, f"git.{stage.namespace}.svc", {"app": "git"}
+    certificate, key = self_signed(host)
+    server = container(
+        "main",
+        *("python3", "-m", "git_server"),
+        image=os.environ["BACKSTAY_TEST_IMAGE"],
+        env=[{"name": "TLS_PEM", "value": (certificate + key).decode()}],
+        readinessProbe={"tcpSocket": {"port": git_server.PORT}, "periodSeconds": 1},
+    )
+    pod = {"metadata": {"name": "git", "labels": labels}, "spec": {"containers": [server], **QUICK}}
+    api.create(stage.path("pods"), pod)
+    service = {"selector": labels, "ports": [{"port": 443, "targetPort": git_server.PORT}]}
+    api.create(stage.path("services"), {"metadata": {"name": "git"}, "spec": service})
+    data = {"username": git_server.USERNAME, "password": git_server.PASSWORD, "ca.crt": certificate.decode()}
+    api.create(stage.path("secrets"), {"metadata": {"name": "git"}, "stringData": data})
+    return f"https://{host}"
+
+
+def run_with_every_source(stage, url):
+    """A command checks out a repository and publishes, and a pooled handler gets each kind of source."""
+    stage.api.wait_for(
+        stage.path("pods", "git"), lambda pod: pod["status"]["containerStatuses"][0]["ready"], PATIENCE
+    )
+    git = {"repo": f"{url}/private.git", "secret": "git"}
+    build = files(
+        "build",
+        "mkdir -p site/docs && src/build > site/docs/log && git -C src log --format=%s > version"
+        " && touch src/.git/mine && ! env | grep -F '$ecret' && test -z \"$(git -C src status -s)\"",
+        git={"src": git | {"revision": "${args.revision}"}},
+        put=["site", "version"],
+        publish={"site": "store://shared/${args.revision}/site", "version": "store://shared/version"},
+    )
+    # As root, which is not the user that made the checkout.
+    as_root = {"spec": {"securityContext": {"runAsUser": 0}}}
+    trust = {
+        "env": [{"name": "SSL_CERT_FILE", "value": "/git/ca.crt"}],
+        "volumeMounts": [{"name": "git", "mountPath": "/git"}],
+    }
+    trusting = {
+        "containers": [{"name": "main", **trust}],
+        "volumes": [{"name": "git", "secret": {"secretName": "git"}}],
+    }
+    sources = {
+        "folder": "store://shared/v1/site",
+        "file": "store://shared/version",
+        "part": "build/site:docs/log",
+        "https": f"{url}/note",
+        "no-object": "store://shared/none",
+        "no-page": f"{url}/none",
+    }
+    read = {
+        "name": "read",
+        "deps": ["build"],
+        "worker": "pool",
+        "handler": "files",
+        "podTemplate": {"spec": trusting},
+        "artifacts": {
+            "get": sources,
+            "optional": ["no-object", "no-page"],
+            "text": {"text": "$(HOME)"},
+            "git": {"src": git},
+        },
+    }
+    build |= {"image": os.environ["BACKSTAY_TEST_IMAGE"], "podTemplate": as_root}
+    return stage.run("sources", build, read, args={"revision": "v1"})
+
+
 def status_through_proxy(kubectl, key, user):
     """What a user of the cluster who has no key is told."""
     proxy = f"/api/v1/namespaces/{NAMESPACE}/services/https:backstay:store/proxy/v1/list?key={key}"
@@ -59,6 +131,7 @@ def test_files_and_large_outputs_pass_through_the_store_and_wait_for_it(
     server, make_stage, kubectl, tmp_path
 ):
     stage, restricted = make_stage(), make_stage(RESTRICTED)
+    git_url = start_git_server(stage)
     handler = {"worker": "pool", "handler": "files", "deps": ["make"]}
     undo = {"handler": "files", "artifacts": {"get": {"mine": "copy/out"}}}
     run = stage.run(
@@ -99,6 +172,7 @@ def test_files_and_large_outputs_pass_through_the_store_and_wait_for_it(
 
     eventually(waiting, "the steps to say that the store is away")
     server.connect()
+    sources = run_with_every_source(stage, git_url)
     assert stage.finished(run)["phase"] == "Compensated"
     report = stage.client.get("nightly")
     assert [report.steps[name].attempts for name in ("make", "large")] == [1, 1]
@@ -107,6 +181,16 @@ def test_files_and_large_outputs_pass_through_the_store_and_wait_for_it(
     assert "read two" in report.steps["check"].errors[-1].detail
     assert len(stage.client.output("nightly", "large")) == limits.VALUE + 1
     assert restricted.output(confined, "read") == 84
+    got = stage.output(sources, "read")
+    assert {name: text for name, text in got.items() if not name.startswith("src/")} == {
+        "folder/docs/log": "built\n",
+        "file": "1\n",
+        "part": "built\n",
+        "https": "noted",
+        "text": "$(HOME)",
+    }
+    assert got["src/VERSION"] == "2\n"
+    assert "$ecret" not in str(stage.list("pods"))
     assert not any(s3.CREDENTIALS["AWS_SECRET_ACCESS_KEY"] in str(pod) for pod in stage.list("pods"))
 
     assert "make/d" in backstay("artifacts", "nightly", "-n", stage.namespace).stdout

@@ -99,7 +99,7 @@ def files(job):
     found = {
         str(each.relative_to(job.artifacts)): each.read_text()
         for each in job.artifacts.rglob("*")
-        if each.is_file()
+        if each.is_file() and ".git" not in each.parts
     }
     (job.artifacts / "out").write_text("two")
     return found
