@@ -10,8 +10,8 @@ RESOURCES = {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "1"
 
 
 def trust_checkouts(task: Task) -> list[Object]:
-    """Variables for `main`. A helper owns each checkout, and git refuses a repository of another user's."""
-    names = (task.artifacts and task.artifacts.git) or ()
+    """Variables for `main`. A helper owns what it gets, and git refuses a repository of another user's."""
+    names = [*(task.artifacts.git or ()), *(task.artifacts.get or ())] if task.artifacts else []
     if not names or any(each["name"] == "GIT_CONFIG_COUNT" for each in task.env or ()):
         return []
     variables = git.as_variables([("safe.directory", f"{FOLDER}/{name}") for name in names])
