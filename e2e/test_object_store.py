@@ -81,9 +81,9 @@ def run_with_every_source(stage, url):
     build = files(
         "build",
         "mkdir -p site/docs && src/build > site/docs/log && git -C src log --format=%s > version"
-        " && touch src/.git/mine && ! env | grep -F '$ecret' && test -z \"$(git -C src status -s)\"",
+        " && touch src/.git/mine && ! env | grep -i 'e[c]ret;' && test -z \"$(git -C src status -s)\"",
         git={"src": git | {"revision": "${args.revision}"}},
-        put=["site", "version"],
+        put=["site", "version", "src"],
         publish={"site": "store://shared/${args.revision}/site", "version": "store://shared/version"},
     )
     # As root, which is not the user that made the checkout.
@@ -117,8 +117,9 @@ def run_with_every_source(stage, url):
             "git": {"src": git},
         },
     }
-    build |= {"image": os.environ["BACKSTAY_TEST_IMAGE"], "podTemplate": as_root}
-    return stage.run("sources", build, read, args={"revision": "v1"})
+    again = files("again", "git -C passed fsck", "build", get={"passed": "build/src"})
+    with_git = {"image": os.environ["BACKSTAY_TEST_IMAGE"], "podTemplate": as_root}
+    return stage.run("sources", build | with_git, again | with_git, read, args={"revision": "v1"})
 
 
 def status_through_proxy(kubectl, key, user):
@@ -190,7 +191,7 @@ def test_files_and_large_outputs_pass_through_the_store_and_wait_for_it(
         "text": "$(HOME)",
     }
     assert got["src/VERSION"] == "2\n"
-    assert "$ecret" not in str(stage.list("pods"))
+    assert "ecret;" not in str(stage.list("pods"))
     assert not any(s3.CREDENTIALS["AWS_SECRET_ACCESS_KEY"] in str(pod) for pod in stage.list("pods"))
 
     assert "make/d" in backstay("artifacts", "nightly", "-n", stage.namespace).stdout
