@@ -152,6 +152,8 @@ class Workload:
                 spec["compensate"] = {"worker": "pool", "handler": "undo"}
         else:
             self._task(unit, place, plain=batched or unit.is_finally)
+            if batched and self._has_room() and self._uses("children", 0.5):
+                self._children(unit, ("fire_and_forget",))
         for field in ("queue", "priority", "delay") if self._count % 2 else ():
             if field in spec:
                 spec[field] = f"${{has(workflow.name) ? {spec[field]!r} : dyn(null)}}"
@@ -231,10 +233,10 @@ class Workload:
         if self._uses("delay", 0.2):
             spec["delay"] = "2s"
 
-    def _children(self, parent):
+    def _children(self, parent, modes=("blocking", "blocking", "non_blocking", "fire_and_forget")):
         blocker = []
         for _ in range(self._random.randint(1, 3)):
-            mode = self._random.choice(("blocking", "blocking", "non_blocking", "fire_and_forget"))
+            mode = self._random.choice(modes)
             child = self._unit("c", parent, mode=mode, deps=blocker)
             child.spec["name"] = child.name
             self._task(child, None)
