@@ -16,12 +16,16 @@ Listener = Callable[[Object | None, Object | None], None]
 
 T = TypeVar("T")
 _TOMBSTONES = 2_000
+_ASIDE = "/"
+"""Follows the name of a real object while a journalled one has that name."""
 
 
 class Mirror:
     """An object never goes back to an older version, nor returns once deleted.
 
     A journalled object has versions of its own, so only a Change removes it, and it may return.
+    The API server does not know its name, so a real object may have that too. Then both are held, and the
+    name finds the journalled one.
     """
 
     def __init__(self, listener: Listener = lambda old, new: None) -> None:
@@ -58,19 +62,21 @@ class Mirror:
 
     def put(self, body: Object) -> None:
         meta = body["metadata"]
-        old = self._namesake(body)
+        if (old := self._namesake(body)) and is_journalled(meta["uid"]) and not is_journalled(uid_of(old)):
+            objects = self._by_namespace[meta["namespace"]]
+            objects[meta["name"] + _ASIDE], old = objects.pop(meta["name"]), None
         if meta["uid"] in self._deleted or (old and version_of(old) >= version_of(body)):
             return
         if old and uid_of(old) != meta["uid"]:
             self.remove(old)
             old = None
-        self._by_namespace.setdefault(meta["namespace"], {})[meta["name"]] = body
+        self._by_namespace.setdefault(meta["namespace"], {})[self._key(meta)] = body
         self._listener(old, body)
 
     def replace(self, body: Object) -> None:
         """Hold this in place of the same version of it."""
         old = self._namesake(body)
-        self._by_namespace[body["metadata"]["namespace"]][body["metadata"]["name"]] = body
+        self._by_namespace[body["metadata"]["namespace"]][self._key(body["metadata"])] = body
         self._listener(old, body)
 
     def remove(self, body: Object) -> None:
@@ -85,13 +91,21 @@ class Mirror:
             self._deleted.popitem(last=False)
         if held:
             objects = self._by_namespace[meta["namespace"]]
-            last = objects.pop(meta["name"])
+            last = objects.pop(self._key(meta))
+            if is_journalled(meta["uid"]) and meta["name"] + _ASIDE in objects:
+                objects[meta["name"]] = objects.pop(meta["name"] + _ASIDE)
             if not objects:
                 del self._by_namespace[meta["namespace"]]
             self._listener(last, None)
 
     def _namesake(self, body: Object) -> Object | None:
-        return self.named(body["metadata"]["namespace"]).get(body["metadata"]["name"])
+        return self.named(body["metadata"]["namespace"]).get(self._key(body["metadata"]))
+
+    def _key(self, meta: Object) -> str:
+        name: str = meta["name"]
+        if is_journalled(meta["uid"]) or (holder := self.named(meta["namespace"]).get(name)) is None:
+            return name
+        return name + _ASIDE if is_journalled(uid_of(holder)) else name
 
 
 class Follower:

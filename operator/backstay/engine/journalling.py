@@ -8,6 +8,7 @@ from backstay.api.stored.fields import uid_of
 from backstay.api.stored.journal import is_journalled
 from backstay.engine.actions import Spawn
 from backstay.engine.task import inheritance
+from backstay.engine.task.definitions import needs_people
 from backstay.engine.workflow.plan import Plan
 from backstay.engine.workflow.run_status import WorkflowHeader
 from backstay.engine.workflow.step_jobs import has_task
@@ -15,9 +16,6 @@ from backstay.engine.workflow.step_jobs import has_task
 LARGEST_INLINE = 4096
 """The most characters of an output or a result that a journalled object's status holds."""
 _INLINE_IN_LEDGER, _SMALLEST_INLINE = 256 * 1024, 64
-
-# Settings with which people act on a Workflow with kubectl, as they appear in a SpecSnapshot's JSON.
-_FOR_PEOPLE = ('"external":true', '"onFailure":"Hold"', '"stepJobs":true')
 
 
 def suits_run(head: WorkflowHeader, plan: Plan) -> bool:
@@ -34,7 +32,7 @@ def suits(spawn: Spawn, parent: Object | None) -> bool:
     if not (is_journalled(uid_of(parent)) or parent.get("status", {}).get("journalled")):
         return False
     if spawn.body["kind"] == kinds.WORKFLOW.name:
-        return not any(setting in spawn.data for setting in _FOR_PEOPLE)
+        return not needs_people(values.loads(spawn.data))
     spec = spawn.body["spec"]
     if spec.get("external") or _stores_secret(spec) or _stores_secret(spec.get("rescue", {})):
         return False

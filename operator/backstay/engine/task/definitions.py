@@ -90,6 +90,16 @@ def has_computed_settings(source: SpecSnapshot) -> bool:
     return any(computed.find(task) for spec in specs for task in _tasks(spec))
 
 
+def needs_people(snapshot: Object) -> bool:
+    """Whether a dumped SpecSnapshot has, at any depth, a setting with which people act on it by kubectl."""
+    specs = [snapshot["spec"], *snapshot.get("templates", {}).values()]
+    workers = [worker for holder in (snapshot, *specs) for worker in (holder.get("workers") or {}).values()]
+    tasks = [*workers, *(task for spec in specs for task in _tasks(spec))]
+    return any(task.get("external") for task in tasks) or any(
+        spec.get("onFailure") == "Hold" or spec.get("stepJobs") for spec in specs
+    )
+
+
 def _found(names: list[str], specs: Mapping[str, Object]) -> dict[str, Object]:
     near = [nearest(name, specs) for name in [name for name in names if name not in specs][:_MOST_SUGGESTED]]
     return {name: specs[name] for name in (*names, *near) if name and name in specs}
