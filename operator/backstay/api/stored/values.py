@@ -102,6 +102,13 @@ def pack(text: str) -> str:
     return text if len(text) <= _PACK_ABOVE else "z" + base64.b64encode(deflate(text)).decode()
 
 
+def pack_within(text: str, most: int) -> str | None:
+    """None if it packs to more than `most` characters, which its beginning alone may show."""
+    if len(text) > 4 * most and len(pack(text[: 2 * most])) > most:
+        return None
+    return packed if len(packed := pack(text)) <= most else None
+
+
 def unpack(packed: str) -> str:
     return inflate(base64.b64decode(packed[1:])) if packed.startswith("z") else packed
 

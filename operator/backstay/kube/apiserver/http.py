@@ -110,14 +110,16 @@ class Server:
         self,
         method: str,
         path: str,
-        body: Object | list[Object] | None = None,
+        body: Object | list[Object] | bytes | None = None,
         query: Query | None = None,
         seconds: float = CALL_SECONDS,
+        more_headers: Mapping[str, str] | None = None,
     ) -> Object:
-        data = None if body is None else _encode(body).encode(errors="backslashreplace")
+        """With bytes for a `body`, `more_headers` gives their type."""
+        data = body if isinstance(body, bytes | None) else _encode(body).encode(errors="backslashreplace")
         began = time.perf_counter()
         try:
-            async with self._room, self._reply(method, path, data, query or {}, seconds) as response:
+            async with self._room, self._reply(method, path, data, query or {}, seconds, more_headers) as response:
                 content = await response.read()
         except StoreError as error:
             self.on_call(method, time.perf_counter() - began, error)
@@ -190,7 +192,8 @@ class Server:
                 raise TurnedAway("this replica may no longer be the leader")
             # The server gives up when we do, so an abandoned write cannot land much later.
             query = {**query, "timeout": f"{math.ceil(seconds * 1000)}ms"}
-            headers.append(("Content-Type", _CONTENT_TYPES.get(method, "application/json")))
+            if "Content-Type" not in more_headers:
+                headers.append(("Content-Type", _CONTENT_TYPES.get(method, "application/json")))
         return await self._session.request(
             "PATCH" if method in _CONTENT_TYPES else method,
             URL(f"{credentials.server}{path}?{urlencode(query, errors='replace')}", encoded=True),

@@ -10,7 +10,7 @@ from backstay.api import kinds
 from backstay.api.base import Object
 from backstay.api.kinds import Kind
 from backstay.api.stored.fields import version_of
-from backstay.kube.apiserver import replies
+from backstay.kube.apiserver import protobuf, replies
 from backstay.kube.apiserver.http import Server, path
 from backstay.ports import Change, Conflict, Listing, NotFound, Refused, StoreError, Unavailable
 
@@ -20,6 +20,12 @@ SILENT_SECONDS = WATCH_SECONDS + 10
 DEAD_SECONDS = 3 * SILENT_SECONDS
 _PAGE = 250
 _STRICT = {"fieldValidation": "Strict"}
+_WITHOUT_ECHO = {
+    "Content-Type": protobuf.CONTENT_TYPE,
+    "Accept": "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json",
+}
+# What is large in one object is packed already, and gzip would double what the read costs the API server.
+_UNCOMPRESSED = {"Accept-Encoding": "identity"}
 
 log = logging.getLogger(__name__)
 
@@ -82,9 +88,10 @@ class KubeStore:
 
     async def get(self, kind: Kind, namespace: str, name: str) -> Object | None:
         try:
-            return replies.tidy(await self._server.call("GET", path(kind, namespace, name)), kind)
+            found = await self._server.call("GET", path(kind, namespace, name), more_headers=_UNCOMPRESSED)
         except NotFound:
             return None
+        return replies.tidy(found, kind)
 
     async def list(
         self, kind: Kind, namespace: str | None, selector: str = "", name: str | None = None
@@ -101,6 +108,9 @@ class KubeStore:
         kind = kinds.BY_NAME[body["kind"]]
         collection = path(kind, body["metadata"].get("namespace", ""))
         body = {key: value for key, value in body.items() if key != "status"}
+        if protobuf.suits(body):
+            reply = await self._server.call("POST", collection, protobuf.encode(body), more_headers=_WITHOUT_ECHO)
+            return replies.tidy({**body, "metadata": reply["metadata"]}, kind)
         return replies.tidy(await self._server.call("POST", collection, body, _STRICT), kind)
 
     async def patch(self, kind: Kind, namespace: str, name: str, patch: Object) -> Object:

@@ -117,8 +117,8 @@ class Writer:
             await self._ask(namespace, action)
 
     async def _spawn(self, namespace: str, spawn: Spawn, value_owner: Owner, labels: dict[str, str]) -> None:
-        body, data, holder = spawn.body, values.pack(spawn.data), None
-        if spawn.secret or len(data) > (_INLINE_IN_WIDE_RUN if spawn.in_wide_run else _INLINE):
+        body, most, holder = spawn.body, _INLINE_IN_WIDE_RUN if spawn.in_wide_run else _INLINE, None
+        if spawn.secret or (data := values.pack_within(spawn.data, most)) is None:
             name = body["metadata"]["name"]
             data = values.reference(names.derive(f"{name[:44]}-input", name, "input"), secret=spawn.secret)
             holder = await self._value_store.write(namespace, data, spawn.data, value_owner, labels)

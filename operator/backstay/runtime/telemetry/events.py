@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import time
-from collections import Counter
+from collections import Counter, deque
 from contextlib import suppress
+from datetime import datetime, timedelta
 
 from backstay.api import kinds, names
 from backstay.api.base import Object, format_time
@@ -17,7 +18,7 @@ from backstay.runtime.telemetry import transitions
 from backstay.runtime.telemetry.transitions import Transition
 
 # In a storm of failures Events are dropped, so that they never compete with work for the API server.
-_BACKLOG = 200
+_BACKLOG, _LONGEST_WAIT = 100, timedelta(seconds=10)
 # After each, the sender rests this many times as long as its write took, within these bounds.
 _REST, _PAUSE_SECONDS, _LONGEST_PAUSE = 5, 0.1, 1.0
 _NOTE = 1000
@@ -27,17 +28,42 @@ _NORMAL_PHASES = (WorkflowPhase.COMPENSATED, WorkflowPhase.CANCELLED)
 _log = logging.getLogger(__name__)
 
 
+class Backlog:
+    """Each reason in each namespace has a line. They take turns, so a storm crowds out only its own kind."""
+
+    def __init__(self) -> None:
+        self._lines: dict[tuple[str, str], deque[tuple[datetime, Object]]] = {}
+
+    def add(self, event: Object, now: datetime) -> None:
+        key = event["metadata"]["namespace"], event["reason"]
+        self._lines.setdefault(key, deque(maxlen=_BACKLOG)).append((now + _LONGEST_WAIT, event))
+
+    def take(self, now: datetime) -> Object | None:
+        if not self._lines:
+            return None
+        line = self._lines.pop(key := next(iter(self._lines)))
+        # The newest Event of a line is sent however late.
+        while len(line) > 1 and line[0][0] < now:
+            line.popleft()
+        _, event = line.popleft()
+        if line:
+            self._lines[key] = line
+        return event
+
+
 class Events:
     def __init__(self, operator: Operator) -> None:
         self._context = operator.context
-        self._unsent: asyncio.Queue[Object] = asyncio.Queue(_BACKLOG)
+        self._unsent, self._added = Backlog(), asyncio.Event()
         self._dead: Counter[str] = Counter()
         operator.cache.listen(kinds.JOB, self._count_dead)
         transitions.follow(operator, self._tell)
 
     async def run(self) -> None:
         while True:
-            event = await self._unsent.get()
+            while (event := self._unsent.take(self._context.clock.now())) is None:
+                self._added.clear()
+                await self._added.wait()
             began = time.monotonic()
             with suppress(StoreError):
                 await self._context.store.create(event)
@@ -80,5 +106,5 @@ class Events:
             "lastTimestamp": now,
             "count": 1,
         }
-        with suppress(asyncio.QueueFull):
-            self._unsent.put_nowait(event)
+        self._unsent.add(event, self._context.clock.now())
+        self._added.set()
