@@ -22,7 +22,7 @@ def verdict(api, namespace, name="request", **spec):
 
 def test_entries_run_fail_are_cancelled_and_go_with_their_batch(stage, kubectl):
     client, recorder = stage.client, stage.recorder
-    args = [{"n": n, "big": 2**70} for n in range(3000)]
+    args = [{"n": n, "big": 2**70, "text": "é" * 30} for n in range(3000)]
     assert client.wait_all(client.enqueue_many("pool", "echo", args), PATIENCE) == args
 
     fates = [{"who": "held", "hold": "never"}, {"who": "bad", "fail": True}, {"who": "good"}]

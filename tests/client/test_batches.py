@@ -1,6 +1,8 @@
 """What `enqueue_many` and `Client(batching=True)` write."""
 
 import asyncio
+import random
+from dataclasses import replace
 
 import pytest
 
@@ -20,13 +22,60 @@ def stored(store):
     }
 
 
-def test_entries_are_split_by_number_and_by_size(client, store):
+LARGE = [{"n": n, "text": "x" * 100_000} for n in range(2)]
+
+
+@pytest.fixture
+def enqueuer(connection):
+    async def allows(verb, kind, namespace):
+        return kind is not kinds.CONFIG_MAP
+
+    with Client(replace(connection, allows=allows)) as client:
+        yield client
+
+
+def test_entries_are_split_by_number_and_by_size(enqueuer, store):
     args = [{"n": n} for n in range(2501)] + [{"text": "é" * 250_000}] * 2
-    jobs = client.enqueue_many("shop", "s" * 200, args)
+    jobs = enqueuer.enqueue_many("shop", "s" * 200, args)
     assert stored(store) == {job.name: each for job, each in zip(jobs, args, strict=True)}
     assert sorted(len(entry_args(batch["spec"])) for batch in store.all(kinds.JOB_BATCH)) == [1, 2, 2500]
     assert max(len(job.name) for job in jobs) == 63
-    assert client.enqueue_many("shop", "score", []) == []
+    assert enqueuer.enqueue_many("shop", "score", []) == []
+
+
+def test_large_args_are_written_once_and_can_be_read_while_no_operator_runs(client, store):
+    args, sizes = [{"n": n, "text": random.Random(n).randbytes(1000).hex()} for n in range(1500)], []
+    store.before = lambda body: sizes.append(len(str(body)))
+    jobs = client.enqueue_many("shop", "score", args)
+    batch_names = {batch["metadata"]["name"] for batch in store.all(kinds.JOB_BATCH)}
+    assert (len(batch_names), sum(size > 2000 for size in sizes)) == (2, 3)
+    assert {each["metadata"]["ownerReferences"][0]["name"] for each in store.all(kinds.CONFIG_MAP)} == batch_names
+    assert [client.get(jobs[at].name, args=True).args for at in (0, 1499)] == [args[0], args[1499]]
+    assert len(client.list()) == 1500
+
+
+@pytest.mark.parametrize("fault", [Refused("Quota", "full"), Unavailable("reset")])
+def test_no_entry_is_stored_unless_its_args_are(connection, store, fault):
+    def fail(body):
+        if body.get("kind") == "ConfigMap":
+            raise fault
+
+    store.before = fail
+    with Client(connection, patience=0.1) as client, pytest.raises(PartlyEnqueued) as caught:
+        client.enqueue_many("shop", "score", LARGE)
+    assert (caught.value.unstored, store.all(kinds.JOB_BATCH)) == ([0, 1], [])
+
+
+def test_entries_are_in_doubt_if_the_write_that_names_their_args_is(connection, store):
+    def fail(body):
+        if "kind" not in body:
+            raise Unavailable("reset")
+
+    store.after = fail
+    with Client(connection, patience=0.1) as client:
+        with pytest.raises(PartlyEnqueued) as caught:
+            client.enqueue_many("shop", "score", LARGE)
+        assert client.get(caught.value.unknown[1], args=True).args == LARGE[1]
 
 
 def test_a_bad_entry_refuses_the_whole_call(client, store):

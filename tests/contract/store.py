@@ -13,6 +13,7 @@ from contextlib import aclosing
 import pytest
 
 from backstay.api.kinds import CONFIG_MAP, JOB, SECRET, TEMPLATE
+from backstay.api.names import VALUE
 from backstay.ports import AlreadyExists, Change, Conflict, Listing, NotFound, Refused
 
 HOLD = "example.com/hold"
@@ -98,6 +99,21 @@ class StoreContract:
         assert metadata["generation"] == 1
         assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", metadata["creationTimestamp"])
         assert run(store.get(TEMPLATE, namespace, "a"))["spec"] == created["spec"]
+
+    @pytest.mark.parametrize(
+        ("kind", "field", "text"),
+        [(CONFIG_MAP, "data", "é\0😀\n"), (CONFIG_MAP, "binaryData", "/wAB"), (SECRET, "data", "/wAB")],
+        ids=["text", "bytes", "secret"],
+    )
+    def test_a_large_value_is_stored_as_it_was_given(self, run, store, namespace, kind, field, text):
+        owner = owners(run(store.create(config(namespace, "owner"))))
+        metadata = {"labels": {VALUE: "true"}, "annotations": {"a": "é"}, "ownerReferences": owner}
+        content = {"immutable": True, field: {"value": text * 5000}}
+        created = run(store.create(body(kind, namespace, "a", content, **metadata)))
+        stored = run(store.get(kind, namespace, "a"))
+        assert created.items() <= stored.items()
+        assert content.items() <= stored.items()
+        assert metadata.items() <= stored["metadata"].items()
 
     def test_create_leaves_its_argument_alone(self, run, store, namespace):
         given = config(namespace, "a")

@@ -7,8 +7,10 @@ from datetime import timedelta
 
 import pytest
 
-from backstay import Deleted, JobFailed, NotFound, WrongState
-from backstay.api import kinds
+from backstay import Deleted, JobFailed, NotFound, PartlyEnqueued, WrongState
+from backstay.api import kinds, names
+from backstay.clock import sleep_until
+from backstay.outputs import entry_args
 from backstay.runtime.gateway.dispatch import Dispatch
 from backstay.testing import Sandbox, sandbox
 from backstay_worker import Cancel, Discard, Snooze
@@ -270,21 +272,45 @@ def test_a_batch_counts_as_its_entries_among_those_that_a_namespace_keeps(stage)
     assert stage.names("JobBatch") == sorted(batches[2:])
 
 
-@pytest.mark.parametrize("applied", [False, True], ids=["enqueued", "applied"])
-def test_large_args_are_not_stored_again_for_each_slow_entry(stage, applied):
+@pytest.mark.parametrize(("how", "size", "most"), [("uploaded", 2000, 0), ("moved", 1000, 1), ("applied", 2000, 25)])
+def test_large_args_are_not_stored_again_for_each_slow_entry(stage, how, size, most):
     stage.apply("Queue", "default", rateLimit={"count": 1, "per": "10ms"})
     stage.script("a", only(59, Discard("no")))
-    args, written = [{**each, "text": random.Random(each["n"]).randbytes(2000).hex()} for each in N], []
+    args, written = [{**each, "text": random.Random(each["n"]).randbytes(size).hex()} for each in N], []
     stage.backstay._simulation.launcher.operator.cache.listen(
         kinds.JOB_BATCH, lambda _, new: written.append(len(json.dumps(new)))
     )
-    if applied:
+    if applied := how == "applied":
         stage.apply("JobBatch", "mine", task={"worker": "w", "handler": "a"}, args=args)
     name = "mine" if applied else batch_of(many(stage, args)[0])
     assert stage.backstay.wait(name).items.succeeded == 59
-    assert sum(size > 32_000 for size in written) <= (25 if applied else 10)
+    assert sum(size > 32_000 for size in written) <= most
     assert [stage.backstay.get(f"{name}-{at}", args=True).args for at in (58, 59)] == args[58:]
     assert sorted((job.args for job in stage.jobs("a")), key=lambda each: each["n"]) == args
+
+
+def test_an_upload_that_is_given_up_on_stores_no_entries(stage, monkeypatch):
+    store, clock = entry_args.store, stage.store._clock
+
+    async def slowly(*given):
+        await sleep_until(clock, clock.now() + timedelta(minutes=3))
+        return await store(*given)
+
+    monkeypatch.setattr(entry_args, "store", slowly)
+    client = stage.backstay._inner
+    with pytest.raises(PartlyEnqueued, match="did not finish uploading") as caught:
+        stage.backstay._driver.wait(client.enqueue_many("w", "a", [{"n": 1, "text": "x" * 200_000}]))
+    stage.backstay.advance("2d")
+    assert (caught.value.unstored, stage.calls, stage.leftovers()) == ([0], [], [])
+
+
+def test_a_batch_cannot_take_its_args_from_another_value(stage):
+    other = batch_of(many(stage, [{"n": 1, "text": "x" * 200_000}], delay="1h")[0])
+    body = stage.object("JobBatch", other)
+    metadata = {"name": "bad", "namespace": "default", "annotations": {names.ENTRIES: "1"}}
+    stage.await_(stage.store.create({**body, "metadata": metadata}))
+    report = stage.backstay.wait("bad")
+    assert (*ending(report), "not the batch's own" in report.message) == ("Failed", "Invalid", True)
 
 
 def test_the_fixture_shows_each_entry_as_a_job(backstay):

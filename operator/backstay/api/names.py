@@ -36,9 +36,10 @@ TRIGGER = f"{GROUP}/trigger"  # The id of the request, if a Schedule made this b
 CREATOR = f"{GROUP}/creator"  # The UID of what would create this again, were it pruned too soon.
 PREVIOUS_VERSION = f"{GROUP}/previous-version"  # On an anchor: its version before its owner was last set.
 # On a Workflow whose items are being uploaded: any text, changed as a heartbeat. The run does not
-# start while it is there, and is deleted if it stops changing.
+# start while it is there, and is deleted if it stops changing. On a JobBatch, its args are yet to come.
 UPLOADING = f"{GROUP}/uploading"
 PAGES = f"{GROUP}/pages"  # A JSON list: how many items each uploaded page holds.
+ENTRIES = f"{GROUP}/entries"  # On a JobBatch whose args are in a ConfigMap: how many they are.
 
 READER = "backstay-object-store"  # The ConfigMap by which a client reads its namespace's objects.
 

@@ -4,19 +4,21 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
+from backstay.api.kinds import Kind
 from backstay.client.connection import Connection
 from backstay.clock import SystemClock
 from backstay.kube.apiserver import credentials
 from backstay.kube.apiserver.credentials import NoCluster
-from backstay.kube.apiserver.http import reach
+from backstay.kube.apiserver.http import Server, reach
 from backstay.kube.apiserver.store import KubeStore
 from backstay.kube.object_store.proxy_files import ProxyFiles
 from backstay.kube.pods.logs import KubeLogs
-from backstay.ports import Refused, Unavailable
+from backstay.ports import Refused, StoreError, Unavailable
 
 __all__ = ["NoCluster", "connect"]
 
 _ANSWER_SECONDS = 10
+_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 
 
 @asynccontextmanager
@@ -34,4 +36,15 @@ async def connect(context: str | None = None, namespace: str | None = None) -> A
             namespace=namespace or (await server.credentials()).namespace,
             clock=SystemClock(),
             files=ProxyFiles(server, store),
+            allows=partial(_allows, server),
         )
+
+
+async def _allows(server: Server, verb: str, kind: Kind, namespace: str) -> bool:
+    group = kind.api_version.rpartition("/")[0]
+    asked = {"verb": verb, "group": group, "resource": kind.plural, "namespace": namespace}
+    try:
+        review = await server.call("POST", _REVIEWS, {"spec": {"resourceAttributes": asked}}, seconds=_ANSWER_SECONDS)
+    except StoreError:
+        return False
+    return bool(review["status"]["allowed"])

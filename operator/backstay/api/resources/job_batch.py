@@ -15,8 +15,8 @@ OWN_JOB_FIELDS = ("unique", "serialKey", "deps", "cache", "external", "artifacts
 """With any of these in its task, an entry is a Job from the start."""
 
 
-def _check_entries_json(packed: str) -> str:
-    text = values.unpack(packed)
+def count_entries(text: str) -> int:
+    """Raises ValueError unless it is the JSON text of a batch's args."""
     if len(text) > limits.ENTRIES_JSON:
         raise ValueError(f"it is larger than {limits.ENTRIES_JSON} characters: split it over several batches")
     if not isinstance(entries := values.loads(text), list) or not 0 < len(entries) <= limits.ENTRIES:
@@ -26,7 +26,13 @@ def _check_entries_json(packed: str) -> str:
             raise ValueError(f"the entry at position {position} is not a JSON object")
         if 4 * len(text) > limits.VALUE:
             check_args_size(values.dumps(entry))
-    return packed
+    return len(entries)
+
+
+def _check_entries_json(stored: str) -> str:
+    if not values.is_reference(stored):
+        count_entries(values.unpack(stored))
+    return stored
 
 
 class JobBatchSpec(Model):
@@ -39,7 +45,7 @@ class JobBatchSpec(Model):
     args_json: Annotated[Stored, AfterValidator(_check_entries_json)] | None = None
     """In place of `args`: that list as JSON text, which arrives exactly.
 
-    In a batch that the client made, the operator may move a long text to a ConfigMap, which this then names.
+    In a batch that the client made, a long text is kept in a ConfigMap, which this then names.
     """
     cancel: bool | None = None
     """Set to true to stop every entry that has not finished."""

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import Field
 
-from backstay.api import names
+from backstay.api import limits, names
 from backstay.api.base import Model, Object
 from backstay.api.resources.job_batch import entry_args
 from backstay.api.resources.status import Reason
@@ -85,9 +85,15 @@ def ledger_of(batch: Object) -> EntryLedger:
     if packed := batch.get("status", {}).get("ledger"):
         return _unpacked(packed)
     try:
-        return EntryLedger(states=State.WAITING * len(entry_args(batch["spec"])))
+        return EntryLedger(states=State.WAITING * _count(batch))
     except (ValueError, KeyError, TypeError):
         return EntryLedger(states="")
+
+
+def _count(batch: Object) -> int:
+    if values.is_reference(batch["spec"].get("argsJson", "")):
+        return max(min(int(batch["metadata"]["annotations"][names.ENTRIES]), limits.ENTRIES), 0)
+    return len(entry_args(batch["spec"]))
 
 
 def key_of(batch: Object, position: int) -> str:

@@ -9,6 +9,7 @@ import json
 import re
 import secrets
 import zlib
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import Any, NamedTuple, NoReturn, Self
 
@@ -74,6 +75,11 @@ def dumps(value: Any) -> str:
     if _MARK in text:
         text = _MARKED.sub(r"\1", text)
     return text if text.isascii() else _SURROGATE.sub(lambda half: f"\\u{ord(half[0]):04x}", text)
+
+
+def join(texts: Iterable[str]) -> str:
+    """The JSON text of a list, from that of its items."""
+    return f"[{','.join(texts)}]"
 
 
 def canonical(value: Any) -> str:

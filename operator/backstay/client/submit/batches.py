@@ -10,12 +10,14 @@ from backstay.api.stored import entries, values
 from backstay.client.errors import PartlyEnqueued, Unconfirmed
 from backstay.client.ref import Ref
 from backstay.client.session import Session
-from backstay.client.submit import create
-from backstay.client.submit.build import Enqueuing
+from backstay.client.submit import args_upload, create
+from backstay.client.submit.build import Draft, Enqueuing
 from backstay.ports import StoreError, Unavailable
 
 _ENTRIES = 2_500
-"""In one batch. Every write of a batch's status carries all its args, so it is kept below the limit."""
+"""In one batch. Its status grows with the attempts that its entries take, so it is kept below the limit."""
+_INLINE = 128 * limits.KIB
+"""A batch with more characters of args than this is worth the two further writes of an upload."""
 _LINGER = 0.005
 """Seconds for the callers that a write has just released to join the next."""
 
@@ -25,8 +27,8 @@ def suit(work: Enqueuing) -> bool:
     return work.spec.keys().isdisjoint(OWN_JOB_FIELDS) and not work.spec.keys().isdisjoint(("worker", "pool"))
 
 
-def _spans(work: Enqueuing) -> Iterator[range]:
-    room, start, size = limits.VALUE - len(values.dumps(work.spec).encode()), 0, 0
+def _spans(work: Enqueuing, room: int) -> Iterator[range]:
+    start, size = 0, 0
     for position, text in enumerate(work.args):
         own = 1 + (len(text) if text.isascii() else len(text.encode()))
         if position > start and (size + own > room or position - start == _ENTRIES):
@@ -37,15 +39,31 @@ def _spans(work: Enqueuing) -> Iterator[range]:
         yield range(start, len(work.args))
 
 
+def _is_large(args: list[str]) -> bool:
+    return sum(map(len, args)) > _INLINE
+
+
 async def start(session: Session, work: Enqueuing) -> list[Ref]:
     """Raises PartlyEnqueued, with the positions of entries."""
-    spans = [*_spans(work)]
+    spans = [*_spans(work, limits.VALUE - len(values.dumps(work.spec).encode()))]
+    may_upload = any(_is_large(work.args[span.start : span.stop]) for span in spans)
+    if may_upload := may_upload and await args_upload.is_allowed(session):
+        spans = [*_spans(work, limits.ENTRIES_JSON - 1)]
+    drafts, uploads = [], {}
+    for args in (work.args[span.start : span.stop] for span in spans):
+        is_uploaded = may_upload and _is_large(args)
+        drafts.append(work.batch([] if is_uploaded else args))
+        uploads[drafts[-1].body["metadata"]["name"]] = args if is_uploaded else None
+
+    async def start_one(session: Session, draft: Draft) -> Ref:
+        args = uploads[draft.body["metadata"]["name"]]
+        return await (args_upload.start(session, draft, args) if args else create.start(session, draft))
 
     def refs(number: int, batch: Ref) -> list[Ref]:
         return session.waiter.results_of(batch).refs(len(spans[number]))
 
     try:
-        stored = await create.start_many(session, [work.batch(span) for span in spans])
+        stored = await create.start_many(session, drafts, start_one)
     except PartlyEnqueued as error:
         raise PartlyEnqueued(
             {

@@ -201,8 +201,8 @@ class Enqueuing:
         own = ({} if text == "{}" else {"argsJson": values.pack(text)} for text in self.args)
         return [self._draft("Job", self.spec | each, self._stem, name) for each in own]
 
-    def batch(self, span: range) -> Draft:
-        packed = values.pack(f"[{','.join(self.args[span.start : span.stop])}]")
+    def batch(self, args: list[str]) -> Draft:
+        packed = values.pack(values.join(args))
         spec = {"task": self.spec, "argsJson": packed} | (
             {"ttl": self.spec["ttl"]} if "ttl" in self.spec else {}
         )

@@ -1,8 +1,10 @@
 """Plans the carriers of JobBatches, and takes in their results."""
 
 from collections import OrderedDict
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 
-from backstay.api import kinds, names
+from backstay.api import kinds, limits, names
 from backstay.api.base import Object
 from backstay.api.resources.job import JobSpec, Timing
 from backstay.api.resources.queue import DEFAULT_QUEUE
@@ -20,16 +22,40 @@ from backstay.outputs.value_store import ValueLost
 from backstay.runtime.batch.lines import Lines
 from backstay.runtime.core.context import Context
 
-_PACES = 1_000
+_HANDLERS = 1_000
 _NEW_AT_ONCE = 32
 _SPARE = 2
+# Many entries begin with this many, which are timed within a moment of their start. If they have yet to start
+# after this long, the pool is shown enough work to grow.
+_PROBES, _PATIENCE = 2, timedelta(seconds=2)
+
+
+@dataclass(slots=True)
+class _Handler:
+    probing_until: datetime
+    pace: Pace = field(default_factory=Pace)
+    is_timed: bool = False
+    ended_soon: bool = False
+    """The last carrier that gave entries back had run only a few."""
+
+    def learn(self, timing: Timing, *, gave_back: bool, waited: bool) -> None:
+        """A carrier costs several writes, and gives entries back for nothing.
+
+        So carriers do not shrink because one `waited` for a slow entry after many quick ones, or ended soon.
+        """
+        if waited and timing.items > limits.UNBATCHED_ITEMS:
+            self.ended_soon = False
+            return
+        ends_soon = gave_back and timing.items <= limits.UNBATCHED_ITEMS
+        self.pace.learn(timing, gave_back=ends_soon and self.ended_soon)
+        self.ended_soon = ends_soon if gave_back else self.ended_soon
 
 
 class Carriers:
     def __init__(self, context: Context) -> None:
         self._context = context
         self.lines = Lines(context.wake)
-        self._paces: OrderedDict[tuple[str, str, str | None], Pace] = OrderedDict()
+        self._handlers: OrderedDict[tuple[str, str, str | None], _Handler] = OrderedDict()
 
     def existing(self, batch: Object) -> dict[str, Object]:
         """By number, those of its stored carriers that have been created."""
@@ -48,22 +74,34 @@ class Carriers:
             for stored, report in unread:
                 progress.take_report(stored, report, job, self._context.clock.now())
             gave_back, status = progress.take_back(number, job["status"]), job["status"]
-            if task and "timing" in status and (unread or gave_back):
-                self._learn(
-                    progress.batch, task, Timing.model_validate(status["timing"]), gave_back=gave_back
-                )
+            if task and "timing" in status:
+                handler = self._handler(progress.batch, task)
+                handler.is_timed = True
+                if unread or gave_back:
+                    waited = not is_final(job) or any(report.earlier for _, report in unread)
+                    handler.learn(Timing.model_validate(status["timing"]), gave_back=gave_back, waited=waited)
 
-    def plan(self, progress: BatchProgress, task: JobSpec, arrival: int) -> None:
-        """More than can run, so that a slot which comes free does not go to less urgent work."""
-        batch = progress.batch
-        limits = self._context.admission(batch["metadata"]["namespace"]).limits
-        pool, queue = pool_size.Size.of(task.pool), limits.rules(LimitName(task.queue or DEFAULT_QUEUE))
-        slots, pace = int(min(pool.max * pool.slots, queue.concurrency)), self._paces.get(_work(batch, task))
-        tenants = [batch["metadata"].get("labels", {}).get(key) for key in limits.partition_labels()]
+    def plan(self, progress: BatchProgress, task: JobSpec, arrival: int) -> datetime | None:
+        """More than can run, so that a slot which comes free does not go to less urgent work.
+
+        Returns when to plan again, if it waits for the first timing of many entries.
+        """
+        batch, handler = progress.batch, self._handler(progress.batch, task)
+        allowed = self._context.admission(batch["metadata"]["namespace"]).limits
+        pool, queue = pool_size.Size.of(task.pool), allowed.rules(LimitName(task.queue or DEFAULT_QUEUE))
+        slots = int(min(pool.max * pool.slots, queue.concurrency))
+        tenants = [batch["metadata"].get("labels", {}).get(key) for key in allowed.partition_labels()]
         line = batch["metadata"]["namespace"], names.digest(values.canonical(batch["spec"]["task"]), *tenants)
-        room = self.lines.room(line, uid_of(batch), arrival, slots + (max(slots, _SPARE) if pace else _SPARE))
-        progress.add_carriers(min(room - len(progress.carriers), _NEW_AT_ONCE), pace.size if pace else 1)
+        is_probing = (
+            not handler.is_timed
+            and progress.waiting > limits.UNBATCHED_ITEMS
+            and self._context.clock.now() < handler.probing_until
+        )
+        window = _PROBES if is_probing else slots + max(slots * handler.is_timed, _SPARE)
+        room = self.lines.room(line, uid_of(batch), arrival, window)
+        progress.add_carriers(min(room - len(progress.carriers), _NEW_AT_ONCE), handler.pace.size)
         self.lines.note(line, uid_of(batch), arrival, len(progress.carriers), waits=progress.waiting > 0)
+        return handler.probing_until if is_probing else None
 
     async def create_missing(self, batch: Object) -> None:
         meta, existing = batch["metadata"], self.existing(batch)
@@ -93,12 +131,10 @@ class Carriers:
             stored = report.earlier
         return found[::-1]
 
-    def _learn(self, batch: Object, task: JobSpec, timing: Timing, *, gave_back: bool) -> None:
-        pace = self._paces[_work(batch, task)] = self._paces.pop(_work(batch, task), Pace())
-        pace.learn(timing, gave_back=gave_back)
-        if len(self._paces) > _PACES:
-            self._paces.popitem(last=False)
-
-
-def _work(batch: Object, task: JobSpec) -> tuple[str, str, str | None]:
-    return batch["metadata"]["namespace"], pool_size.identity(task), task.handler
+    def _handler(self, batch: Object, task: JobSpec) -> _Handler:
+        key = batch["metadata"]["namespace"], pool_size.identity(task), task.handler
+        known = self._handlers.pop(key, None) or _Handler(self._context.clock.now() + _PATIENCE)
+        self._handlers[key] = known
+        if len(self._handlers) > _HANDLERS:
+            self._handlers.popitem(last=False)
+        return known

@@ -6,16 +6,17 @@ from backstay.api import kinds, names
 from backstay.api.base import Metadata, Object
 from backstay.api.problems import Invalid, parse
 from backstay.api.resources.job import JobSpec
-from backstay.api.resources.job_batch import JobBatch, JobBatchStatus
+from backstay.api.resources.job_batch import JobBatch, JobBatchStatus, count_entries
 from backstay.api.resources.queue import DEFAULT_QUEUE
 from backstay.api.resources.status import Reason
-from backstay.api.stored import entries
+from backstay.api.stored import entries, values
 from backstay.api.stored.fields import is_final, label, uid_of
 from backstay.engine import conditions
 from backstay.engine.batch import jobs, waits
 from backstay.engine.batch.progress import BatchProgress
 from backstay.engine.task.definitions import Missing
 from backstay.engine.task.resolve import resolve
+from backstay.outputs import entry_args
 from backstay.outputs.value_store import ValueLost
 from backstay.ports import Refused
 from backstay.runtime.batch.carriers import Carriers
@@ -77,8 +78,12 @@ class Batches:
         if (batch := context.cache.by_uid(uid)) is None or "deletionTimestamp" in batch["metadata"]:
             return None
         status = parse(JobBatchStatus, batch.get("status", {}))
-        if not status.ledger and (status.finished_at or not await self._is_valid(batch, status)):
-            return None
+        if not status.ledger:
+            if (given_up := self._upload_deadline(batch)) and given_up > context.clock.now():
+                return given_up
+            if status.finished_at or not await self._is_valid(batch, status):
+                return None
+            batch = await self._pace.without_large_args(batch)
         try:
             if (wake := self._pace.next_write(uid)) is None:
                 batch, wake = await self._advance(batch, status)
@@ -106,15 +111,33 @@ class Batches:
 
     async def _is_valid(self, batch: Object, status: JobBatchStatus) -> bool:
         """If it is not, it fails with none of its entries run."""
-        try:
-            parse(JobBatch, batch)
-        except Invalid as error:
+        if problem := await self._problem(batch):
             status.phase, status.finished_at = "Failed", self._context.clock.now()
-            status.reason, status.message = Reason.INVALID, "; ".join(map(str, error.problems))
+            status.reason, status.message = Reason.INVALID, problem
             status.ledger = entries.EntryLedger(states="").packed()
             await self._context.writer.status(batch, self._stamped(batch, status))
             return False
         return True
+
+    def _upload_deadline(self, batch: Object) -> datetime | None:
+        if names.UPLOADING not in batch["metadata"].get("annotations", ()):
+            return None
+        return self._context.cache.arrival(batch)[1] + self._context.settings.upload_timeout
+
+    async def _problem(self, batch: Object) -> str | None:
+        if self._upload_deadline(batch):
+            return "its client did not finish uploading its args, so it has no entries"
+        try:
+            parse(JobBatch, batch)
+            if values.is_reference(batch["spec"].get("argsJson", "")):
+                count = count_entries(await entry_args.stored_text(self._context.value_store, batch))
+                if count != len(entries.ledger_of(batch).states):
+                    return f"it has {count} entries, and its annotation {names.ENTRIES} must say so"
+        except Invalid as error:
+            return "; ".join(map(str, error.problems))
+        except (ValueError, ValueLost) as error:
+            return f"spec.argsJson: {error}"
+        return None
 
     async def _advance(self, batch: Object, status: JobBatchStatus) -> tuple[Object, datetime | None]:
         """Returns the batch as it is stored, and when to look again."""
@@ -137,8 +160,9 @@ class Batches:
         grace_ends = created + context.settings.missing_grace
         # An entry that is to be a Job waits for its time as one.
         wait = waits.before_start(status, missing, grace_ends, now) if carried or missing else None
+        wake = None
         if carried and not wait:
-            self._carriers.plan(progress, carried, status.arrival)
+            wake = self._carriers.plan(progress, carried, status.arrival)
         else:
             self._carriers.lines.leave(uid)
         if not (carried or wait):
@@ -147,7 +171,7 @@ class Batches:
             status.queue = (task.queue or DEFAULT_QUEUE) if task else status.queue
             status.reason, status.message = self._reason(progress, wait)
         progress.fill(status, now)
-        wake = wait.until if wait and progress.waiting else None
+        wake = wait.until if wait and progress.waiting else wake
         if (stamped := self._stamped(batch, status)) != batch.get("status"):
             if not (progress.must_store or status.finished_at):
                 if due := self._pace.next_write(uid, only_progress=True):

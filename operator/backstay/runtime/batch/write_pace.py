@@ -1,4 +1,4 @@
-"""Keeps a JobBatch with large args and slow entries from filling etcd, where each write stores it whole."""
+"""Keeps a JobBatch with large args from filling etcd, where each write stores it whole."""
 
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from backstay.api import limits, names
 from backstay.api.base import Object
 from backstay.api.stored import entries, values
-from backstay.api.stored.fields import is_final, label, owner_of, uid_of
+from backstay.api.stored.fields import is_final, label, uid_of
 from backstay.outputs import entry_args
 from backstay.ports import Refused
 from backstay.runtime.core.context import Context
@@ -40,8 +40,6 @@ class WritePace:
         if is_final(batch):
             return batch
         if count >= _FREE_WRITES:
-            with suppress(Refused):
-                batch = await self._without_large_args(batch)
             size = len(values.dumps(batch))
         self._writes[uid_of(batch)] = (
             count,
@@ -50,16 +48,12 @@ class WritePace:
         )
         return batch
 
-    async def _without_large_args(self, batch: Object) -> Object:
+    async def without_large_args(self, batch: Object) -> Object:
         """Only where the client made the batch, since the spec of one that was applied is its author's."""
-        stored, meta = batch["spec"].get("argsJson", ""), batch["metadata"]
-        is_worth_it = (
-            len(stored) > _SMALL and entries.ledger_of(batch).count(entries.UNFINISHED) > _FREE_WRITES
-        )
-        if not (is_worth_it and label(batch, names.PRUNE) == "true"):
-            return batch
-        place, labels = entry_args.reference(batch), {names.BATCH: meta["name"]}
-        await self._context.value_store.write(
-            meta["namespace"], place, values.unpack(stored), owner_of(batch), labels
-        )
-        return await self._context.writer.patch(batch, {}, {"argsJson": place})
+        context, stored = self._context, batch["spec"].get("argsJson", "")
+        if len(stored) > _SMALL and label(batch, names.PRUNE) == "true":
+            count = len(entries.ledger_of(batch).states)
+            with suppress(Refused):
+                patch = await entry_args.store(context.value_store, batch, values.unpack(stored), count)
+                return await context.writer.patch(batch, patch["metadata"], patch["spec"])
+        return batch
