@@ -49,7 +49,9 @@ def test_large_args_are_written_once_and_can_be_read_while_no_operator_runs(clie
     jobs = client.enqueue_many("shop", "score", args)
     batch_names = {batch["metadata"]["name"] for batch in store.all(kinds.JOB_BATCH)}
     assert (len(batch_names), sum(size > 2000 for size in sizes)) == (2, 3)
-    assert {each["metadata"]["ownerReferences"][0]["name"] for each in store.all(kinds.CONFIG_MAP)} == batch_names
+    assert {
+        each["metadata"]["ownerReferences"][0]["name"] for each in store.all(kinds.CONFIG_MAP)
+    } == batch_names
     assert [client.get(jobs[at].name, args=True).args for at in (0, 1499)] == [args[0], args[1499]]
     assert len(client.list()) == 1500
 

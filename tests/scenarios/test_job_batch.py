@@ -9,7 +9,6 @@ import pytest
 
 from backstay import Deleted, JobFailed, NotFound, PartlyEnqueued, WrongState
 from backstay.api import kinds, names
-from backstay.clock import sleep_until
 from backstay.outputs import entry_args
 from backstay.runtime.gateway.dispatch import Dispatch
 from backstay.testing import Sandbox, sandbox
@@ -272,7 +271,9 @@ def test_a_batch_counts_as_its_entries_among_those_that_a_namespace_keeps(stage)
     assert stage.names("JobBatch") == sorted(batches[2:])
 
 
-@pytest.mark.parametrize(("how", "size", "most"), [("uploaded", 2000, 0), ("moved", 1000, 1), ("applied", 2000, 25)])
+@pytest.mark.parametrize(
+    ("how", "size", "most"), [("uploaded", 2000, 0), ("moved", 1000, 1), ("applied", 2000, 25)]
+)
 def test_large_args_are_not_stored_again_for_each_slow_entry(stage, how, size, most):
     stage.apply("Queue", "default", rateLimit={"count": 1, "per": "10ms"})
     stage.script("a", only(59, Discard("no")))
@@ -289,19 +290,20 @@ def test_large_args_are_not_stored_again_for_each_slow_entry(stage, how, size, m
     assert sorted((job.args for job in stage.jobs("a")), key=lambda each: each["n"]) == args
 
 
-def test_an_upload_that_is_given_up_on_stores_no_entries(stage, monkeypatch):
-    store, clock = entry_args.store, stage.store._clock
+def test_an_upload_that_is_given_up_on_stores_no_entries(monkeypatch):
+    store = entry_args.store
 
     async def slowly(*given):
-        await sleep_until(clock, clock.now() + timedelta(minutes=3))
+        await backstay._simulation.launcher.operator.settled()
         return await store(*given)
 
     monkeypatch.setattr(entry_args, "store", slowly)
-    client = stage.backstay._inner
-    with pytest.raises(PartlyEnqueued, match="did not finish uploading") as caught:
-        stage.backstay._driver.wait(client.enqueue_many("w", "a", [{"n": 1, "text": "x" * 200_000}]))
-    stage.backstay.advance("2d")
-    assert (caught.value.unstored, stage.calls, stage.leftovers()) == ([0], [], [])
+    with Sandbox(settings=replace(SETTINGS, upload_timeout=timedelta())) as backstay:
+        stage = Stage(backstay, POOL)
+        with pytest.raises(PartlyEnqueued, match="did not finish uploading") as caught:
+            many(stage, [{"n": 1, "text": "x" * 200_000}])
+        backstay.advance("2d")
+        assert (caught.value.unstored, stage.calls, stage.leftovers()) == ([0], [], [])
 
 
 def test_a_batch_cannot_take_its_args_from_another_value(stage):

@@ -44,7 +44,9 @@ async def _allows(server: Server, verb: str, kind: Kind, namespace: str) -> bool
     group = kind.api_version.rpartition("/")[0]
     asked = {"verb": verb, "group": group, "resource": kind.plural, "namespace": namespace}
     try:
-        review = await server.call("POST", _REVIEWS, {"spec": {"resourceAttributes": asked}}, seconds=_ANSWER_SECONDS)
+        review = await server.call(
+            "POST", _REVIEWS, {"spec": {"resourceAttributes": asked}}, seconds=_ANSWER_SECONDS
+        )
     except StoreError:
         return False
     return bool(review["status"]["allowed"])

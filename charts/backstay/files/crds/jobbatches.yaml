@@ -876,7 +876,7 @@ spec:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
               argsJson:
-                description: 'In place of `args`: that list as JSON text, which arrives exactly. In a batch that the client made, the operator may move a long text to a ConfigMap, which this then names.'
+                description: 'In place of `args`: that list as JSON text, which arrives exactly. In a batch that the client made, a long text is kept in a ConfigMap, which this then names.'
                 type: string
                 maxLength: 1300000
               cancel:

@@ -54,7 +54,9 @@ def _meaning(body: Object) -> Object:
     return {key: value for key, value in model.dump()["spec"].items() if key not in ignored}
 
 
-async def start_many(session: Session, drafts: list[Draft], start: Callable[[Session, Draft], Awaitable[Ref]] = start) -> list[Ref]:
+async def start_many(
+    session: Session, drafts: list[Draft], start: Callable[[Session, Draft], Awaitable[Ref]] = start
+) -> list[Ref]:
     """Jobs that compete for a key are written in order. After a failure, nothing more is sent."""
     lanes: dict[object, list[int]] = {}
     for position, draft in enumerate(drafts):

@@ -119,7 +119,10 @@ class Server:
         data = body if isinstance(body, bytes | None) else _encode(body).encode(errors="backslashreplace")
         began = time.perf_counter()
         try:
-            async with self._room, self._reply(method, path, data, query or {}, seconds, more_headers) as response:
+            async with (
+                self._room,
+                self._reply(method, path, data, query or {}, seconds, more_headers) as response,
+            ):
                 content = await response.read()
         except StoreError as error:
             self.on_call(method, time.perf_counter() - began, error)

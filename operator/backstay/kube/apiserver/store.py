@@ -109,7 +109,9 @@ class KubeStore:
         collection = path(kind, body["metadata"].get("namespace", ""))
         body = {key: value for key, value in body.items() if key != "status"}
         if protobuf.suits(body):
-            reply = await self._server.call("POST", collection, protobuf.encode(body), more_headers=_WITHOUT_ECHO)
+            reply = await self._server.call(
+                "POST", collection, protobuf.encode(body), more_headers=_WITHOUT_ECHO
+            )
             return replies.tidy({**body, "metadata": reply["metadata"]}, kind)
         return replies.tidy(await self._server.call("POST", collection, body, _STRICT), kind)
 
