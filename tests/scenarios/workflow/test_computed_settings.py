@@ -16,6 +16,7 @@ WRITTEN = {
     "env": [{"name": "TEAM", "value": "${args.team} in ${HOME}"}, {"name": "AFTER", "value": "$(TEAM)"}],
     "resources": {"limits": {"memory": "${args.size}", "cpu": "${args.cpu}"}, "requests": {"cpu": "1"}},
     "labels": {"team": "${args.team}", "fixed": "yes"},
+    "podTemplate": {"spec": {"nodeSelector": {"example.com/team": "${args.team}", "disk": "ssd"}}},
     "queue": "q-${args.team}",
     "priority": "${args.rank + 1}",
 }
@@ -24,6 +25,7 @@ COMPUTED = {
     "env": [{"name": "TEAM", "value": "red in ${HOME}"}, {"name": "AFTER", "value": "$(TEAM)"}],
     "resources": {"limits": {"memory": "2Gi", "cpu": "2"}, "requests": {"cpu": "1"}},
     "labels": {"team": "red", "fixed": "yes"},
+    "podTemplate": {"spec": {"nodeSelector": {"example.com/team": "red", "disk": "ssd"}}},
     "queue": "q-red",
     "priority": 4,
 }
@@ -248,7 +250,8 @@ def test_the_undo_of_a_failed_step_runs_though_its_settings_read_the_missing_out
         {"serviceAccountName": "${args.team}"},
         {"envFrom": [{"secretRef": {"name": "${args.team}"}}]},
         {"env": [{"name": "A", "valueFrom": {"secretKeyRef": {"name": "${args.team}", "key": "a"}}}]},
-        {"podTemplate": {"spec": {"nodeSelector": {"team": "${args.team}"}}}},
+        {"podTemplate": {"spec": {"nodeSelector": {"${args.team}": "yes"}}}},
+        {"podTemplate": {"spec": {"tolerations": [{"key": "${args.team}"}]}}},
     ],
 )
 def test_an_expression_that_would_reach_kubernetes_as_text_is_refused(stage, fields):
@@ -283,3 +286,9 @@ def test_a_step_can_read_when_its_run_was_created(stage, backstay):
     year = backstay.now.year
     stage.run(step("a", args={"year": "${timestamp(workflow.createdAt).getFullYear()}"}))
     assert stage.jobs("a")[0].args == {"year": year}
+
+
+def test_a_node_selector_that_is_no_label_fails_its_step(stage):
+    placed = step("a", podTemplate={"spec": {"nodeSelector": {"zone": "${args.zone}"}}})
+    assert "nodeSelector.zone: 'a b' is not" in stage.run(placed, args={"zone": "a b"}).message
+    assert stage.order == []

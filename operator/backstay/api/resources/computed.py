@@ -12,6 +12,7 @@ Address = tuple[str, ...]
 
 TYPED_FIELDS = ("delay", "runAt", "timeout", "awaitTimeout", "queue", "priority")
 """Fields whose own type cannot hold an expression."""
+NODE_SELECTOR = ("podTemplate", "spec", "nodeSelector")
 
 
 def find(task: Object) -> dict[Address, str]:
@@ -42,7 +43,7 @@ def settings(task: Object) -> Iterator[tuple[Address, Any]]:
     for variable in task["env"] if isinstance(task.get("env"), list) else ():
         if isinstance(variable, dict) and isinstance(variable.get("name"), str):
             yield ("env", variable["name"]), variable.get("value")
-    for parent in (("labels",), ("resources", "limits"), ("resources", "requests")):
+    for parent in (("labels",), ("resources", "limits"), ("resources", "requests"), NODE_SELECTOR):
         if parent[0] in task and isinstance(entries := get(task, parent), dict):
             yield from (((*parent, key), value) for key, value in entries.items())
 

@@ -205,6 +205,15 @@ class WorkerSpec(Defaults):
     remind: Annotated[Remind | None, Scope.OWN] = None
     """For an external task: a handler to run at intervals until the wait ends."""
 
+    def computable_pod_fields(self) -> Object:
+        """Those in which a step may have expressions, as a manifest spells them."""
+        return {
+            "image": self.image,
+            "env": self.env,
+            "resources": self.resources,
+            "podTemplate": self.pod_template,
+        }
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         serves = self.pool and self.pool.port
@@ -258,8 +267,7 @@ class StepTask(Task):
     _set_aside: dict[computed.Address, str] | None = PrivateAttr(None)
 
     def computed_settings(self) -> dict[computed.Address, str]:
-        in_place = computed.find({"image": self.image, "env": self.env, "resources": self.resources})
-        return in_place | (self._set_aside or {})
+        return computed.find(self.computable_pod_fields()) | (self._set_aside or {})
 
     @model_validator(mode="wrap")
     @classmethod

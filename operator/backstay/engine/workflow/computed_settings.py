@@ -8,7 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from backstay.api import expressions, limits
+from pydantic.alias_generators import to_camel
+
+from backstay.api import expressions, limits, selector
 from backstay.api.base import Object
 from backstay.api.expressions import CompiledValue
 from backstay.api.problems import Invalid, Path, Problem, describe, format_path, parse, suggest
@@ -20,12 +22,14 @@ from backstay.engine.task import dollar_signs, inheritance
 from backstay_worker import codec
 
 NOT_EVALUATED = "an expression is not evaluated here: give the value itself"
+POD_FIELDS = frozenset(map(to_camel, inheritance.POD_FIELDS))
+"""As an address begins with them."""
 _IMAGE = re.compile(r"[A-Za-z0-9][-\w.:/@+]*", re.ASCII)
 _TAG_IS_COMPUTED = re.compile(r"([^$]*[:@][^$/]*)\$\{.*\}[^/}]*", re.DOTALL)
 _QUANTITY = re.compile(
     r"\+?(\d{1,30}\.?\d{0,30}|\.\d{1,30})([KMGTPE]i|[numkMGTPE]|[eE][-+]?\d{1,2})?", re.ASCII
 )
-_POD_REFERENCES = ("affinity", "nodeSelector", "serviceAccountName", "tolerations", "volumes")
+_POD_REFERENCES = ("affinity", "serviceAccountName", "tolerations", "volumes")
 # No shell has such a variable, so in `env` this is a misspelt expression.
 _NEAR_MISS = re.compile(
     r"\s*(args?\.|steps?\.[\w-]+\.(output|phase|error)\b|workflows?\.name\b)", re.IGNORECASE
@@ -48,7 +52,7 @@ class Setting:
 
     @property
     def shapes_pod(self) -> bool:
-        return self.address[0] in inheritance.POD_FIELDS
+        return self.address[0] in POD_FIELDS
 
 
 Values = list[tuple[Setting, Any]]
@@ -79,7 +83,7 @@ def inherited(settings: Sequence[Setting], written: StepTask, resolved: StepTask
 def in_workers(workers: Mapping[str, WorkerSpec]) -> Iterator[Problem]:
     """Expressions that would reach a pod as text. In `env`, such text may be meant."""
     for name, worker in workers.items():
-        for address in computed.find({"image": worker.image, "resources": worker.resources}):
+        for address in computed.find(worker.computable_pod_fields() | {"env": None}):
             yield Problem(
                 ("spec", "workers", name, *address), "a worker is not evaluated: set this on the step"
             )
@@ -88,8 +92,7 @@ def in_workers(workers: Mapping[str, WorkerSpec]) -> Iterator[Problem]:
 
 def near_misses(task: WorkerSpec, path: Path) -> Iterator[Problem]:
     """Each `${...}` that would reach the pod as text, and cannot be meant as text."""
-    fields = {"image": task.image, "env": task.env, "resources": task.resources}
-    for address, value in computed.settings(fields):
+    for address, value in computed.settings(task.computable_pod_fields()):
         for inside in expressions.uncomputed(value) if isinstance(value, str) else ():
             if address[0] != "env" or _NEAR_MISS.match(inside):
                 cure = suggest(re.split(r"\W", inside.strip())[0], ("args", "steps", "item", "workflow"))
@@ -105,6 +108,7 @@ def in_references(task: Task) -> Iterator[Path]:
         ("envFrom",): task.env_from,
         **{("env", number, "valueFrom"): each.get("valueFrom") for number, each in enumerate(task.env or ())},
         **{("podTemplate", "spec", name): pod.get(name) for name in _POD_REFERENCES},
+        computed.NODE_SELECTOR: [*nodes] if isinstance(nodes := pod.get("nodeSelector"), dict) else nodes,
     }
     return (path for path, value in places.items() if value and expressions.is_computed(values.dumps(value)))
 
@@ -123,6 +127,8 @@ def checked(setting: Setting, value: Any) -> Any:
         _check_image(setting.text, text)
     if field == "resources" and not _QUANTITY.fullmatch(text):
         raise ValueError(f"{describe(text)} is not a quantity, such as 500m or 2Gi")
+    if field == "podTemplate" and not selector.is_value(text):
+        raise ValueError(f"{describe(text)} is not the value of a node's label, such as arm64")
     return _validated(setting.address, text)
 
 

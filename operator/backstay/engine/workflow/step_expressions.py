@@ -49,7 +49,7 @@ class ExpressionCompiler:
             path = (*below, *computed_settings.path_of(address, written))
             at, compiled = (*node.path, *path), dict[str, CompiledValue]()
             if self._plan.source.version == 1:
-                if address[0] not in inheritance.POD_FIELDS:
+                if address[0] not in computed_settings.POD_FIELDS:
                     self._mistakes.add(at, computed_settings.NOT_EVALUATED)
                 continue
             self._compile(
