@@ -414,6 +414,9 @@ spec:
                       patch:
                         description: 'For `target`: a mapping is a merge patch, and a list a JSON patch. In a step it may hold `${...}`.'
                         x-kubernetes-preserve-unknown-fields: true
+                      ignoreUnknownFields:
+                        description: Have the API server drop the fields that it does not know, and not refuse them.
+                        type: boolean
                       waitFor:
                         description: A CEL condition on `object` to wait for, such as `object.status.succeeded > 0`.
                         type: string
@@ -772,6 +775,8 @@ spec:
                                   maxLength: 4096
                           patch:
                             x-kubernetes-preserve-unknown-fields: true
+                          ignoreUnknownFields:
+                            type: boolean
                           waitFor:
                             type: string
                             minLength: 1
@@ -1577,6 +1582,9 @@ spec:
                             patch:
                               description: 'For `target`: a mapping is a merge patch, and a list a JSON patch. In a step it may hold `${...}`.'
                               x-kubernetes-preserve-unknown-fields: true
+                            ignoreUnknownFields:
+                              description: Have the API server drop the fields that it does not know, and not refuse them.
+                              type: boolean
                             waitFor:
                               description: A CEL condition on `object` to wait for, such as `object.status.succeeded > 0`.
                               type: string
@@ -1952,6 +1960,8 @@ spec:
                                         maxLength: 4096
                                 patch:
                                   x-kubernetes-preserve-unknown-fields: true
+                                ignoreUnknownFields:
+                                  type: boolean
                                 waitFor:
                                   type: string
                                   minLength: 1
@@ -2285,6 +2295,8 @@ spec:
                                         maxLength: 4096
                                 patch:
                                   x-kubernetes-preserve-unknown-fields: true
+                                ignoreUnknownFields:
+                                  type: boolean
                                 waitFor:
                                   type: string
                                   minLength: 1
@@ -2665,6 +2677,8 @@ spec:
                                         maxLength: 4096
                                 patch:
                                   x-kubernetes-preserve-unknown-fields: true
+                                ignoreUnknownFields:
+                                  type: boolean
                                 waitFor:
                                   type: string
                                   minLength: 1
@@ -3008,6 +3022,8 @@ spec:
                                         maxLength: 4096
                                 patch:
                                   x-kubernetes-preserve-unknown-fields: true
+                                ignoreUnknownFields:
+                                  type: boolean
                                 waitFor:
                                   type: string
                                   minLength: 1
@@ -3359,6 +3375,8 @@ spec:
                                   maxLength: 4096
                           patch:
                             x-kubernetes-preserve-unknown-fields: true
+                          ignoreUnknownFields:
+                            type: boolean
                           waitFor:
                             type: string
                             minLength: 1
@@ -3769,6 +3787,9 @@ spec:
                             patch:
                               description: 'For `target`: a mapping is a merge patch, and a list a JSON patch. In a step it may hold `${...}`.'
                               x-kubernetes-preserve-unknown-fields: true
+                            ignoreUnknownFields:
+                              description: Have the API server drop the fields that it does not know, and not refuse them.
+                              type: boolean
                             waitFor:
                               description: A CEL condition on `object` to wait for, such as `object.status.succeeded > 0`.
                               type: string
@@ -4144,6 +4165,8 @@ spec:
                                         maxLength: 4096
                                 patch:
                                   x-kubernetes-preserve-unknown-fields: true
+                                ignoreUnknownFields:
+                                  type: boolean
                                 waitFor:
                                   type: string
                                   minLength: 1
@@ -4477,6 +4500,8 @@ spec:
                                         maxLength: 4096
                                 patch:
                                   x-kubernetes-preserve-unknown-fields: true
+                                ignoreUnknownFields:
+                                  type: boolean
                                 waitFor:
                                   type: string
                                   minLength: 1
@@ -4857,6 +4882,8 @@ spec:
                                         maxLength: 4096
                                 patch:
                                   x-kubernetes-preserve-unknown-fields: true
+                                ignoreUnknownFields:
+                                  type: boolean
                                 waitFor:
                                   type: string
                                   minLength: 1
@@ -5200,6 +5227,8 @@ spec:
                                         maxLength: 4096
                                 patch:
                                   x-kubernetes-preserve-unknown-fields: true
+                                ignoreUnknownFields:
+                                  type: boolean
                                 waitFor:
                                   type: string
                                   minLength: 1

@@ -115,7 +115,7 @@ def test_a_refused_patch_does_not_quote_the_object():
         raise Refused("Invalid", f' "" is invalid: patch: Invalid value: {quoted}: {cause}')
 
     with pytest.raises(Refused, match=r'^patch: strict decoding error: unknown field "dta"$'):
-        asyncio.run(changes.patch(secret := target(call), {"dta": {}}, "key"))
+        asyncio.run(changes.patch(secret := target(call), {"dta": {}}, "key", "Strict"))
     assert secret.writes.count == 0
 
 
@@ -130,6 +130,6 @@ def test_a_json_patch_whose_answer_was_lost_is_not_sent_again():
 
     append = [{"op": "add", "path": "/metadata/finalizers/-", "value": "a/b"}]
     with pytest.raises(Unavailable):
-        asyncio.run(changes.patch(secret := target(call), append, "key"))
-    assert asyncio.run(changes.patch(secret, append, "key")) == stored
+        asyncio.run(changes.patch(secret := target(call), append, "key", "Strict"))
+    assert asyncio.run(changes.patch(secret, append, "key", "Strict")) == stored
     assert secret.writes.count == 1

@@ -16,13 +16,15 @@ PATCHED_BY = f"{names.GROUP}/patched-by"
 _PATCHES_REMEMBERED = 16
 # What tells the entries of a list apart in the common kinds.
 _LIST_KEYS = ("name", "port", "containerPort", "mountPath", "type", "uid")
-_STRICT = {"fieldValidation": "Strict"}
 
 
-async def apply(target: Target, manifest: Object, key: str, owner: Object | None) -> Object:
+async def apply(target: Target, manifest: Object, key: str, owner: Object | None, validation: str) -> Object:
     """Only a create marks the object as this step's. A server-side apply would not say whether it created."""
     metadata = {**manifest["metadata"], "name": target.name}
-    query = {"fieldManager": f"{names.MANAGER}-{names.digest(_fields(manifest))}", **_STRICT}
+    query = {
+        "fieldManager": f"{names.MANAGER}-{names.digest(_fields(manifest))}",
+        "fieldValidation": validation,
+    }
     if (existing := await target.read()) is None:
         metadata["annotations"] = {**(metadata.get("annotations") or {}), CREATED_BY: key}
         if owner:
@@ -51,9 +53,9 @@ def _fields(value: object) -> object:
     return None
 
 
-async def patch(target: Target, change: Object | list[Object], key: str) -> Object:
+async def patch(target: Target, change: Object | list[Object], key: str, validation: str) -> Object:
     """A JSON patch may append to a list, so it goes in together with a mark, and only if that is absent."""
-    query = {"fieldManager": names.MANAGER, **_STRICT}
+    query = {"fieldManager": names.MANAGER, "fieldValidation": validation}
     if isinstance(change, dict):
         return await target.write("PATCH", change, query)
     while existing := await target.read():

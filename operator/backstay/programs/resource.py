@@ -60,12 +60,13 @@ async def _perform(job: Job, server: Server, writes: Writes) -> Object:
     if conditions := {field: request[field] for field in ("waitFor", "failWhen") if field in request}:
         await schemas.check(target, conditions)
     body: Object | None
+    validation = "Ignore" if request.get("ignoreUnknownFields") else "Strict"
     if request.get("manifest"):
-        body = await changes.apply(target, request["manifest"], job.key, _owner(job, target))
+        body = await changes.apply(target, request["manifest"], job.key, _owner(job, target), validation)
     elif "patch" in request:
         if not isinstance(request["patch"], dict | list):
             raise Discard("resource.patch: it must give a mapping, or a list of JSON patch operations")
-        body = await changes.patch(target, request["patch"], job.key)
+        body = await changes.patch(target, request["patch"], job.key, validation)
     else:
         body = await target.read()
     if conditions:

@@ -382,6 +382,9 @@ spec:
                   patch:
                     description: 'For `target`: a mapping is a merge patch, and a list a JSON patch. In a step it may hold `${...}`.'
                     x-kubernetes-preserve-unknown-fields: true
+                  ignoreUnknownFields:
+                    description: Have the API server drop the fields that it does not know, and not refuse them.
+                    type: boolean
                   waitFor:
                     description: A CEL condition on `object` to wait for, such as `object.status.succeeded > 0`.
                     type: string
@@ -740,6 +743,8 @@ spec:
                               maxLength: 4096
                       patch:
                         x-kubernetes-preserve-unknown-fields: true
+                      ignoreUnknownFields:
+                        type: boolean
                       waitFor:
                         type: string
                         minLength: 1

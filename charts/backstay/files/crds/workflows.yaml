@@ -737,6 +737,9 @@ spec:
                         patch:
                           description: 'For `target`: a mapping is a merge patch, and a list a JSON patch. In a step it may hold `${...}`.'
                           x-kubernetes-preserve-unknown-fields: true
+                        ignoreUnknownFields:
+                          description: Have the API server drop the fields that it does not know, and not refuse them.
+                          type: boolean
                         waitFor:
                           description: A CEL condition on `object` to wait for, such as `object.status.succeeded > 0`.
                           type: string
@@ -1112,6 +1115,8 @@ spec:
                                     maxLength: 4096
                             patch:
                               x-kubernetes-preserve-unknown-fields: true
+                            ignoreUnknownFields:
+                              type: boolean
                             waitFor:
                               type: string
                               minLength: 1
@@ -1445,6 +1450,8 @@ spec:
                                     maxLength: 4096
                             patch:
                               x-kubernetes-preserve-unknown-fields: true
+                            ignoreUnknownFields:
+                              type: boolean
                             waitFor:
                               type: string
                               minLength: 1
@@ -1825,6 +1832,8 @@ spec:
                                     maxLength: 4096
                             patch:
                               x-kubernetes-preserve-unknown-fields: true
+                            ignoreUnknownFields:
+                              type: boolean
                             waitFor:
                               type: string
                               minLength: 1
@@ -2168,6 +2177,8 @@ spec:
                                     maxLength: 4096
                             patch:
                               x-kubernetes-preserve-unknown-fields: true
+                            ignoreUnknownFields:
+                              type: boolean
                             waitFor:
                               type: string
                               minLength: 1
@@ -2519,6 +2530,8 @@ spec:
                               maxLength: 4096
                       patch:
                         x-kubernetes-preserve-unknown-fields: true
+                      ignoreUnknownFields:
+                        type: boolean
                       waitFor:
                         type: string
                         minLength: 1
@@ -2929,6 +2942,9 @@ spec:
                         patch:
                           description: 'For `target`: a mapping is a merge patch, and a list a JSON patch. In a step it may hold `${...}`.'
                           x-kubernetes-preserve-unknown-fields: true
+                        ignoreUnknownFields:
+                          description: Have the API server drop the fields that it does not know, and not refuse them.
+                          type: boolean
                         waitFor:
                           description: A CEL condition on `object` to wait for, such as `object.status.succeeded > 0`.
                           type: string
@@ -3304,6 +3320,8 @@ spec:
                                     maxLength: 4096
                             patch:
                               x-kubernetes-preserve-unknown-fields: true
+                            ignoreUnknownFields:
+                              type: boolean
                             waitFor:
                               type: string
                               minLength: 1
@@ -3637,6 +3655,8 @@ spec:
                                     maxLength: 4096
                             patch:
                               x-kubernetes-preserve-unknown-fields: true
+                            ignoreUnknownFields:
+                              type: boolean
                             waitFor:
                               type: string
                               minLength: 1
@@ -4017,6 +4037,8 @@ spec:
                                     maxLength: 4096
                             patch:
                               x-kubernetes-preserve-unknown-fields: true
+                            ignoreUnknownFields:
+                              type: boolean
                             waitFor:
                               type: string
                               minLength: 1
@@ -4360,6 +4382,8 @@ spec:
                                     maxLength: 4096
                             patch:
                               x-kubernetes-preserve-unknown-fields: true
+                            ignoreUnknownFields:
+                              type: boolean
                             waitFor:
                               type: string
                               minLength: 1

@@ -727,6 +727,9 @@ spec:
                         patch:
                           description: 'For `target`: a mapping is a merge patch, and a list a JSON patch. In a step it may hold `${...}`.'
                           x-kubernetes-preserve-unknown-fields: true
+                        ignoreUnknownFields:
+                          description: Have the API server drop the fields that it does not know, and not refuse them.
+                          type: boolean
                         waitFor:
                           description: A CEL condition on `object` to wait for, such as `object.status.succeeded > 0`.
                           type: string
@@ -1102,6 +1105,8 @@ spec:
                                     maxLength: 4096
                             patch:
                               x-kubernetes-preserve-unknown-fields: true
+                            ignoreUnknownFields:
+                              type: boolean
                             waitFor:
                               type: string
                               minLength: 1
@@ -1435,6 +1440,8 @@ spec:
                                     maxLength: 4096
                             patch:
                               x-kubernetes-preserve-unknown-fields: true
+                            ignoreUnknownFields:
+                              type: boolean
                             waitFor:
                               type: string
                               minLength: 1
@@ -1815,6 +1822,8 @@ spec:
                                     maxLength: 4096
                             patch:
                               x-kubernetes-preserve-unknown-fields: true
+                            ignoreUnknownFields:
+                              type: boolean
                             waitFor:
                               type: string
                               minLength: 1
@@ -2158,6 +2167,8 @@ spec:
                                     maxLength: 4096
                             patch:
                               x-kubernetes-preserve-unknown-fields: true
+                            ignoreUnknownFields:
+                              type: boolean
                             waitFor:
                               type: string
                               minLength: 1
@@ -2509,6 +2520,8 @@ spec:
                               maxLength: 4096
                       patch:
                         x-kubernetes-preserve-unknown-fields: true
+                      ignoreUnknownFields:
+                        type: boolean
                       waitFor:
                         type: string
                         minLength: 1
@@ -2919,6 +2932,9 @@ spec:
                         patch:
                           description: 'For `target`: a mapping is a merge patch, and a list a JSON patch. In a step it may hold `${...}`.'
                           x-kubernetes-preserve-unknown-fields: true
+                        ignoreUnknownFields:
+                          description: Have the API server drop the fields that it does not know, and not refuse them.
+                          type: boolean
                         waitFor:
                           description: A CEL condition on `object` to wait for, such as `object.status.succeeded > 0`.
                           type: string
@@ -3294,6 +3310,8 @@ spec:
                                     maxLength: 4096
                             patch:
                               x-kubernetes-preserve-unknown-fields: true
+                            ignoreUnknownFields:
+                              type: boolean
                             waitFor:
                               type: string
                               minLength: 1
@@ -3627,6 +3645,8 @@ spec:
                                     maxLength: 4096
                             patch:
                               x-kubernetes-preserve-unknown-fields: true
+                            ignoreUnknownFields:
+                              type: boolean
                             waitFor:
                               type: string
                               minLength: 1
@@ -4007,6 +4027,8 @@ spec:
                                     maxLength: 4096
                             patch:
                               x-kubernetes-preserve-unknown-fields: true
+                            ignoreUnknownFields:
+                              type: boolean
                             waitFor:
                               type: string
                               minLength: 1
@@ -4350,6 +4372,8 @@ spec:
                                     maxLength: 4096
                             patch:
                               x-kubernetes-preserve-unknown-fields: true
+                            ignoreUnknownFields:
+                              type: boolean
                             waitFor:
                               type: string
                               minLength: 1

@@ -112,6 +112,8 @@ class KubernetesObject(Model):
     """In place of `manifest`: what to read, patch or delete."""
     patch: Any = None
     """For `target`: a mapping is a merge patch, and a list a JSON patch. In a step it may hold `${...}`."""
+    ignore_unknown_fields: bool | None = None
+    """Have the API server drop the fields that it does not know, and not refuse them."""
     wait_for: _Text | None = None
     """A CEL condition on `object` to wait for, such as `object.status.succeeded > 0`."""
     fail_when: _Text | None = None
@@ -128,6 +130,8 @@ class KubernetesObject(Model):
                 raise ValueError(f"manifest.{field} is required")
         if self.delete_with_run and self.manifest is None:
             raise ValueError("deleteWithRun is for an object that manifest creates: remove it")
+        if self.ignore_unknown_fields and self.manifest is None and self.patch is None:
+            raise ValueError("ignoreUnknownFields is for a manifest or a patch: remove it")
         if self.patch is not None:
             if self.delete or not (self.target and self.target.name):
                 raise ValueError("patch changes one object: set target.name, and neither manifest nor delete")
