@@ -9,7 +9,7 @@ from backstay.api.resources.job import Failure
 from backstay.api.stored import values
 from backstay.cli import formats
 from backstay.cli.terminal import Stream, duration
-from backstay.cli.views import details, tree
+from backstay.cli.views import details, logs, tree
 from backstay.client.read.report import Items, Report, StepReport
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
@@ -105,3 +105,17 @@ def test_formats_keep_values_exact():
 )
 def test_durations(seconds, words):
     assert duration(timedelta(seconds=seconds)) == words
+
+
+@pytest.mark.parametrize(
+    ("printed", "shown"),
+    [
+        ("\x1b[01;32mok\x1b[m then", "\x1b[1;32mok\x1b[0m then"),
+        ("\x1b[101mbad\x1b[49m", "\x1b[41mbad\x1b[0m"),
+        ("\x1b[38;5;31;8mplain\x1b[48;2;1;31;41m", "plain"),
+        ("\x1b[2J", "\\x1b[2J"),
+    ],
+)
+def test_a_log_keeps_its_basic_colours_and_nothing_else(printed, shown):
+    assert text([logs.coloured(printed)], colour=True) == f"{shown}\n"
+    assert "\x1b" not in text([logs.coloured(printed)])

@@ -10,6 +10,7 @@ from backstay.api import limits
 from backstay.api.base import Object
 from backstay.api.stored import values
 from backstay.client.async_client import AsyncClient
+from backstay.client.read import colours
 from backstay.client.read.report import FINAL_STEP_PHASES, SECRET, LogLine, StepReport
 from backstay.concurrency import stop
 from backstay.ports import NotFound
@@ -96,14 +97,20 @@ async def _failures(client: AsyncClient, run: str, step: StepReport) -> list[Obj
     return failures
 
 
+def _drawable_line(line: LogLine) -> Object:
+    text = values.clip(line.text, SHOWN_LINE)
+    pieces = [each.dump() for each in colours.pieces(text)] if "\x1b" in text else None
+    return line.dump() | {"text": text, "pieces": pieces}
+
+
 async def logs(client: AsyncClient, run: str, step: str | None) -> Feed:
     """The last lines, until the run is final."""
-    lines, heard = deque[LogLine](maxlen=SHOWN_LINES), asyncio.Event()
+    lines, heard = deque[Object](maxlen=SHOWN_LINES), asyncio.Event()
 
     async def listen() -> None:
         async with aclosing(client.logs(run, step, follow=True)) as stream:
             async for line in stream:
-                lines.append(line)
+                lines.append(_drawable_line(line))
                 heard.set()
 
     listener = asyncio.create_task(listen())
@@ -112,7 +119,7 @@ async def logs(client: AsyncClient, run: str, step: str | None) -> Feed:
         while True:
             heard.clear()
             ended = listener.done()
-            shown = [line.dump() | {"text": values.clip(line.text, SHOWN_LINE)} for line in lines]
+            shown = [*lines]
             yield {"lines": shown, "cut": len(lines) == SHOWN_LINES, "ended": ended}
             if ended:
                 listener.result()

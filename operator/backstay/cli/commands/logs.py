@@ -4,7 +4,7 @@ import click
 
 from backstay.cli import cluster
 from backstay.cli.terminal import Stream
-from backstay.cli.views.logs import prefixed
+from backstay.cli.views.logs import coloured, prefixed
 from backstay.client.async_client import AsyncClient
 from backstay.client.namespace import split_step
 
@@ -35,7 +35,7 @@ async def logs(client: AsyncClient, target: str, step: str | None, follow: bool,
     async with aclosing(client.logs(run, step, follow=follow)) as lines:
         async for line in lines:
             own = (line.path == step and line.role in ("step", "finally")) if step else line.job == name
-            stream.write([prefixed(line) if prefix or (prefix is None and not own) else [(line.text, "")]])
+            stream.write([prefixed(line) if prefix or (prefix is None and not own) else coloured(line.text)])
             silent = False
     if silent:
         Stream.err().note("there are no lines: nothing was printed, or the pods are gone and no log was kept")

@@ -3,9 +3,19 @@
 import zlib
 
 from backstay.cli.terminal import Line
+from backstay.client.read import colours
 from backstay.client.read.report import LogLine
 
 _COLOURS = ("cyan", "green", "magenta", "blue", "yellow")
+
+
+def coloured(text: str) -> Line:
+    return [(each.text, _style(each)) for each in colours.pieces(text)]
+
+
+def _style(piece: colours.Piece) -> str:
+    words = ("bold" * piece.bold, piece.colour, piece.background and f"on {piece.background}")
+    return " ".join(filter(None, words))
 
 
 def prefixed(line: LogLine) -> Line:
@@ -14,4 +24,4 @@ def prefixed(line: LogLine) -> Line:
     role = f" {line.role}" if line.role in ("undo", "rescue", "remind") else ""
     attempt = f" #{line.attempt}" if line.attempt > 1 else ""
     colour = _COLOURS[zlib.crc32(name.encode()) % len(_COLOURS)]
-    return [(f"[{name}{item}{role}{attempt}] ", colour), (line.text, "")]
+    return [(f"[{name}{item}{role}{attempt}] ", colour), *coloured(line.text)]

@@ -6,7 +6,6 @@ import { redraw } from "./frame.js";
 import { live } from "./live.js";
 import { empty, loaded } from "./parts.js";
 
-const COLOURS = /\x1b\[[0-9;]*m/g;
 /** The lines that a reader has scrolled up in. They stay, since the feed drops old lines as new ones come. */
 let reading = null;
 
@@ -48,12 +47,20 @@ function content({ lines, cut, ended }) {
   ];
 }
 
-function line({ job, path, item, role, attempt, text }, i, lines) {
+function line({ job, path, item, role, attempt, text, pieces }, i, lines) {
   const isNew = lines[i - 1]?.job !== job || lines[i - 1].attempt !== attempt;
   const name = `${path.replaceAll("/", " / ") || job}${item === null ? "" : `[${item}]`}`;
   const source = `${role === "undo" ? "undo of " : ""}${name} · attempt ${attempt}`;
   return [
     isNew && h("h3", { class: role === "undo" && "tone-undo" }, source),
-    h(".line", text.replace(COLOURS, "") || " "),
+    h(".line", pieces?.length ? pieces.map(piece) : (!pieces && text) || " "),
   ];
+}
+
+function piece({ text, colour, background, bold }) {
+  const style = {
+    color: colour && `var(--log-${colour})`,
+    background: background && `color-mix(in srgb, var(--log-${background}) 30%, transparent)`,
+  };
+  return h(bold ? "b" : "span", { style }, text);
 }
