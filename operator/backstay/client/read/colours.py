@@ -19,7 +19,7 @@ class Piece(View):
 
 
 def pieces(line: str) -> Iterator[Piece]:
-    """The line without its codes. Only bold and the eight basic colours are kept, and only within the line."""
+    """The line without its codes. Only bold and the eight basic colours are kept."""
     look = Piece()
     for place, part in enumerate(_CODES.split(line)):
         if place % 2:
