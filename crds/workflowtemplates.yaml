@@ -1563,6 +1563,22 @@ spec:
                           type: integer
                           minimum: 0
                           maximum: 10000000
+                    daemon:
+                      description: Its command is a server that stays until the run ends. Its output is `{host, port, url}`.
+                      type: object
+                      required:
+                      - port
+                      properties:
+                        port:
+                          description: The port that it listens on. It is ready once that accepts a connection.
+                          type: integer
+                          minimum: 1
+                          maximum: 65535
+                        path:
+                          description: If set, it is ready once an HTTP GET of this path gives 2xx or 3xx.
+                          type: string
+                          pattern: ^/[!-~]*$
+                          maxLength: 1024
                     onStart:
                       description: Runs beside the step, as `NAME-onStart`, unless the step is skipped.
                       type: object
@@ -3768,6 +3784,22 @@ spec:
                           type: integer
                           minimum: 0
                           maximum: 10000000
+                    daemon:
+                      description: Its command is a server that stays until the run ends. Its output is `{host, port, url}`.
+                      type: object
+                      required:
+                      - port
+                      properties:
+                        port:
+                          description: The port that it listens on. It is ready once that accepts a connection.
+                          type: integer
+                          minimum: 1
+                          maximum: 65535
+                        path:
+                          description: If set, it is ready once an HTTP GET of this path gives 2xx or 3xx.
+                          type: string
+                          pattern: ^/[!-~]*$
+                          maxLength: 1024
                     onStart:
                       description: Runs beside the step, as `NAME-onStart`, unless the step is skipped.
                       type: object

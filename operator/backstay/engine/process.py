@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from backstay.api.base import Owner
+from backstay.api.resources.daemon import Daemon
 from backstay.api.resources.status import Reason
 from backstay.api.resources.task import Task
 
@@ -51,6 +52,8 @@ class Launch:
     """The output may be large or secret, so it must not travel in the pod's status."""
     workspace: str | None = None
     """The name of the claim to mount at $BACKSTAY_WORKSPACE."""
+    daemon: Daemon | None = None
+    """The command is a server. Once it has been ready, it is started again whenever it exits."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +86,9 @@ class Process:
     gone: bool = False
     """It no longer exists. The other fields are the last that were seen."""
     lingering: bool = False
-    """`main` has ended and another container still runs."""
+    """`main` has ended, and another container still runs or a daemon would be started again."""
+    host: str | None = None
+    """For a daemon that has been ready: its address."""
     output: bytes = b""
     """What a command wrote to $BACKSTAY_OUTPUT."""
     output_cut_at: int | None = None

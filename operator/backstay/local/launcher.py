@@ -5,7 +5,7 @@ import logging
 import secrets
 import signal
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
-from contextlib import ExitStack, aclosing
+from contextlib import AbstractContextManager, ExitStack, aclosing
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import partial
@@ -15,10 +15,11 @@ from typing import Any, Self
 
 from backstay.api import kinds
 from backstay.api.base import Object
+from backstay.api.resources.daemon import Daemon
 from backstay.api.resources.status import Reason
 from backstay.engine.process import Launch, Process
 from backstay.engine.task import artifact_rules
-from backstay.local import environment, program
+from backstay.local import environment, program, readiness
 from backstay.local.artifacts import Answer, LocalTransfer
 from backstay.local.environment import Misconfigured, Missing
 from backstay.local.host import Group, Host
@@ -28,6 +29,8 @@ from backstay.ports import Clock, NotFound, Unavailable
 
 # Seconds between SIGTERM and SIGKILL for what still runs when the launcher closes.
 _CLOSING_GRACE = 2.0
+# Seconds before a daemon that has exited is started again.
+_RESTART_PAUSE = 0.5
 
 logger = logging.getLogger(__name__)
 
@@ -44,6 +47,7 @@ class Pod:
     task: asyncio.Task[None] = field(init=False)
     group: Group | None = None
     killer: asyncio.TimerHandle | None = None
+    served_or_ended: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class LocalLauncher:
@@ -173,9 +177,11 @@ class LocalLauncher:
                     return
             command = files.command(variables)
             env = files.environment({**environment.inherited(), **self._env, **variables}, self._folders)
+            spawn = partial(self._host.spawn, command, env, files.working_directory(self._folders), pod.log)
+            if launch.daemon:
+                await self._require_free_port(launch.daemon.port)
             try:
-                folder = files.working_directory(self._folders)
-                pod.group = stack.enter_context(self._host.spawn(command, env, folder, pod.log))
+                pod.group = stack.enter_context(spawn())
             except FileNotFoundError:
                 raise Misconfigured(
                     f"the program {command[0]!r} was not found: without a cluster the image is ignored, "
@@ -184,12 +190,46 @@ class LocalLauncher:
             except (OSError, ValueError) as error:
                 raise Misconfigured(f"the program {command[0]!r} cannot be started: {error}") from None
             self._started(pod)
-            code = await pod.group.wait()
+            code = await (
+                self._keep_serving(pod, launch.daemon, spawn) if launch.daemon else pod.group.wait()
+            )
             if code == 0 and not program.is_runner(launch) and artifact_rules.puts(launch.task):
                 pod.group = None  # So that a stop cancels the upload.
                 if not await self._move(pod, files, put=True):
                     return
             self._exited(pod, code, *files.output())
+
+    async def _require_free_port(self, port: int) -> None:
+        """Another program on that port would be taken for the daemon."""
+        leaving = [pod.task for pod in self._pods.values() if pod.launch.daemon and pod.process.deleted_by]
+        if leaving:
+            await asyncio.wait(leaving)
+        is_answered = await readiness.is_listening(port)
+        starting = (pod.launch.daemon for pod in self._pods.values() if pod.group)
+        if is_answered or any(daemon and daemon.port == port for daemon in starting):
+            raise Misconfigured(f"daemon.port: {port} is in use on this machine: free it, or choose another")
+
+    async def _keep_serving(
+        self, pod: Pod, daemon: Daemon, spawn: Callable[[], AbstractContextManager[Group]]
+    ) -> int:
+        """Returns the exit code of a server that exits before it is ready, or is told to stop."""
+        assert pod.group is not None
+        probe = asyncio.create_task(self._probe(pod, daemon))
+        try:
+            code = await pod.group.wait()
+        finally:
+            probe.cancel()
+        while pod.process.host and not pod.killer:
+            pod.group = None  # So that a stop cancels the pause.
+            await asyncio.sleep(_RESTART_PAUSE)
+            with spawn() as pod.group:
+                code = await pod.group.wait()
+        return code
+
+    async def _probe(self, pod: Pod, daemon: Daemon) -> None:
+        await readiness.wait(daemon)
+        self._update(pod, host=readiness.HOST)
+        pod.served_or_ended.set()
 
     async def _move(self, pod: Pod, files: program.Program, *, put: bool) -> bool:
         """Get or put a command's artifacts, as a pod's helper containers do. False if the attempt is over."""
@@ -229,6 +269,7 @@ class LocalLauncher:
         self._update(pod, state="Ended", exit_code=code, output=output, output_cut_at=cut_at)
 
     def _ended(self, pod: Pod) -> None:
+        pod.served_or_ended.set()
         pod.group = None
         if pod.killer:
             pod.killer.cancel()

@@ -79,7 +79,7 @@ class Operator:
         Triggers(context)
         Pruner(context, self._history)
         self._logs = LogKeeper(context, attempts)
-        PodCleaner(context, attempts, self._has_unread_log)
+        PodCleaner(context, runs, attempts, self._has_unread_log)
         CommandProgress(context, attempts)
         Schedules(context)
         self.queues = Queues(context)

@@ -5,15 +5,17 @@ import functools
 import math
 import os
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import partial
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
 from backstay.api.resources.job import Job
 from backstay.api.stored import values
-from backstay.engine.task import inheritance
+from backstay.engine.process import Launch
+from backstay.engine.task import inheritance, retry
 from backstay.local import program
 from backstay.local.artifacts import LocalTransfer
 from backstay.runtime.operator import Operator
@@ -74,6 +76,12 @@ class WithoutGateway:
         return sum(job.phase != REGISTERED for job in self.enqueued(labels=labels))
 
 
+def time_allowed(launch: Launch) -> timedelta | None:
+    """How long a command may run, or a daemon may take to be ready."""
+    until_ready = launch.task.start_timeout or retry.DEFAULT_START_TIMEOUT
+    return launch.task.timeout or (until_ready if launch.daemon else None)
+
+
 class Attempts:
     """Handlers are called outside the engine's loop. Those that are `async def` share a loop of their own."""
 
@@ -101,10 +109,16 @@ class Attempts:
         else:
             turn.go.set()
             self._loop.settle()
-            if turn.pod.group or turn.pod.process.moving_artifacts:
-                timeout = launch.task.timeout and launch.task.timeout.total_seconds()
-                self._loop.wait(asyncio.wait([turn.pod.task], timeout=timeout or None))
-                return turn.pod.task.done()
+            if (
+                turn.pod.group
+                or turn.pod.process.moving_artifacts
+                or (launch.daemon and not turn.pod.process.reason)
+            ):
+                timeout = time_allowed(launch)
+                with suppress(TimeoutError):
+                    seconds = timeout.total_seconds() if timeout else None
+                    self._loop.wait(asyncio.wait_for(turn.pod.served_or_ended.wait(), seconds))
+                return turn.pod.served_or_ended.is_set()
         return True
 
     def execute(

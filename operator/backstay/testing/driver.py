@@ -17,7 +17,7 @@ from backstay.ports import StoreError
 from backstay.runtime.operator import Operator
 from backstay.runtime.settings import Settings
 from backstay.testing import waits
-from backstay.testing.attempts import Attempts
+from backstay.testing.attempts import Attempts, time_allowed
 from backstay.testing.launcher import Turn, TurnLauncher
 from backstay.testing.loop import SteppedLoop
 
@@ -179,8 +179,8 @@ class Simulation:
     def _take(self, turn: Turn) -> bool:
         """Returns whether that was an attempt, and not only the start of its runner."""
         launch = turn.pod.launch
-        if not self.attempts.take(turn, self._jobs[turn]) and launch.task.timeout:
-            self._move_to(self.clock.now() + launch.task.timeout)
+        if not self.attempts.take(turn, self._jobs[turn]) and (timeout := time_allowed(launch)):
+            self._move_to(self.clock.now() + timeout)
             self._loop.wait(asyncio.wait([turn.pod.task]))
         self.settle()
         return turn.assignment is not None or not launch.task.handler

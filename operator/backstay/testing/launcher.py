@@ -8,7 +8,7 @@ from typing import Any
 
 from backstay.api import names
 from backstay.api.stored import values
-from backstay.local import program
+from backstay.local import program, readiness
 from backstay.local.launcher import LocalLauncher, Pod
 from backstay.runtime.operator import Operator
 from backstay_worker import codec, wire
@@ -54,8 +54,11 @@ class TurnLauncher(LocalLauncher):
         return bool(self._runners)
 
     def stand_in(self, turn: Turn, code: int, output: bytes) -> None:
-        """End a command that never ran, as if it had."""
+        """End a command that never ran, as if it had. A daemon that succeeds is ready instead."""
         self._started(turn.pod)
+        if turn.pod.launch.daemon and code == 0:
+            self._update(turn.pod, host=readiness.HOST, output=output)
+            return
         self._exited(turn.pod, code, *program.limit_output(turn.pod.launch, output))
         turn.pod.task.cancel()
 

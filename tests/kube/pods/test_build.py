@@ -4,6 +4,7 @@ import pytest
 
 from backstay.api import names
 from backstay.api.base import Owner
+from backstay.api.resources.daemon import Daemon
 from backstay.api.resources.task import Task
 from backstay.engine.process import Launch, Tag
 from backstay.kube.pods import build as pod_build
@@ -253,3 +254,13 @@ def test_the_collector_is_root_only_where_the_command_may_be(context, restricted
     task = ARTIFACTS | {"podTemplate": {"spec": {"securityContext": context}}}
     given = containers(build(task, restricted, large_output=True))[COLLECTOR]["securityContext"]
     assert (given["runAsUser"], "add" in given["capabilities"]) == (user, user == 0)
+
+
+@pytest.mark.parametrize("own", [None, {"exec": {"command": ["ping"]}}])
+def test_a_daemon_restarts_in_place_and_has_one_readiness_probe(own):
+    template = {"spec": {"containers": [{"name": "main", "readinessProbe": own}]}} if own else None
+    pod = build({"pod_template": template}, daemon=Daemon(port=80))
+    assert pod["spec"]["restartPolicy"] == "Always"
+    assert containers(pod)["main"]["readinessProbe"] == (
+        own or {"tcpSocket": {"port": 80}, "periodSeconds": 1}
+    )

@@ -236,3 +236,23 @@ def test_a_pod_that_went_may_have_run_unless_its_node_says_that_it_did_not(node,
     body["spec"] |= {"nodeName": node} if node else {}
     process = replace(pod_read.read(body, TAG), gone=True)
     assert attempt_result.from_process(process, Attempt(pod="a", queue="q"), "").ran is ran
+
+
+def daemon(main, version=1, **container):
+    body = pod(main, version=version, podIP="10.0.0.7", phase="Running")
+    body["spec"]["restartPolicy"] = "Always"
+    body["status"]["containerStatuses"][0] |= container
+    return body
+
+
+@pytest.mark.parametrize("state", [RUNNING, waiting("CrashLoopBackOff")])
+def test_a_daemon_that_exited_before_it_was_ready_has_ended_and_must_be_removed(state):
+    process = pod_read.read(daemon(state, lastState=exited(7)), TAG)
+    assert (process.state, process.exit_code, process.host, process.lingering) == ("Ended", 7, None, True)
+
+
+def test_a_daemon_that_has_been_ready_outlasts_its_restarts():
+    tracker = PodTracker(SIGNER)
+    assert tracker.note(daemon(RUNNING)).process.host is None
+    assert tracker.note(daemon(RUNNING, 2, ready=True)).process.host == "10.0.0.7"
+    assert tracker.note(daemon(exited(1), 3)).process.alive

@@ -993,6 +993,22 @@ spec:
                   template:
                     description: The sub-flow that it calls.
                     type: string
+                  daemon:
+                    description: Its step's, if its command is a server.
+                    type: object
+                    required:
+                    - port
+                    properties:
+                      port:
+                        description: The port that it listens on. It is ready once that accepts a connection.
+                        type: integer
+                        minimum: 1
+                        maximum: 65535
+                      path:
+                        description: If set, it is ready once an HTTP GET of this path gives 2xx or 3xx.
+                        type: string
+                        pattern: ^/[!-~]*$
+                        maxLength: 1024
                   undo:
                     description: The Workflows to undo before its own program runs.
                     type: array

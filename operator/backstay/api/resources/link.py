@@ -6,6 +6,7 @@ from pydantic import Field
 
 from backstay.api import limits
 from backstay.api.base import Model, Object, Owner, PositiveDuration, Stored
+from backstay.api.resources.daemon import Daemon
 
 Role = Literal["step", "undo", "finally", "rescue", "remind", "children", "subflow", "detached", "entries"]
 
@@ -45,6 +46,8 @@ class Link(Model):
     """The owner of its stored output. By default the Job itself."""
     template: str | None = None
     """The sub-flow that it calls."""
+    daemon: Daemon | None = None
+    """Its step's, if its command is a server."""
     undo: list[str] | None = None
     """The Workflows to undo before its own program runs."""
     cache_entry: str | None = None

@@ -19,6 +19,7 @@ from backstay.api.base import (
     Time,
 )
 from backstay.api.resources.cache import Cache
+from backstay.api.resources.daemon import Daemon
 from backstay.api.resources.link import Link
 from backstay.api.resources.parameter import Parameter
 from backstay.api.resources.scope import Scope
@@ -97,6 +98,8 @@ class Step(Hook):
     """Use the output of the same program, if that has completed under this key."""
     for_each: ForEach | None = None
     """Run the step once for each item."""
+    daemon: Daemon | None = None
+    """Its command is a server that stays until the run ends. Its output is `{host, port, url}`."""
     on_start: Hook | None = None
     """Runs beside the step, as `NAME-onStart`, unless the step is skipped."""
     finally_: Hook | None = Field(None, alias="finally")

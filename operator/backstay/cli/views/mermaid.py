@@ -35,6 +35,7 @@ def _step(step: Step, deps: tuple[str, ...], ids: dict[str, str]) -> Iterator[st
     own = ids[step.name]
     notes = [
         f"calls {step.workflow}" if step.workflow else "",
+        f"serves on port {step.daemon.port}" if step.daemon else "",
         "for each item" if step.for_each else "",
         f"when {values.clip(step.when, _LONGEST)}" if step.when else "",
         "completed from outside" if step.external else "",

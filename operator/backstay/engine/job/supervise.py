@@ -6,6 +6,7 @@ from backstay.api.base import format_duration, format_time
 from backstay.api.resources.job import Attempt, JobPhase
 from backstay.api.resources.status import Reason, WaitsOn
 from backstay.api.resources.task import Task
+from backstay.api.stored import values
 from backstay.engine.actions import Directive
 from backstay.engine.job import attempt_result, progress
 from backstay.engine.job.attempt_result import AttemptResult
@@ -34,6 +35,12 @@ def follow(decision: Decision, attempt: Attempt) -> AttemptResult | None:
         return attempt_result.from_report(report, attempt, process)
     if facts.unlaunched:
         return _launch(decision, attempt)
+    daemon = decision.link.daemon
+    if daemon and process and process.host and process.alive and not (attempt.stop or process.deleted_by):
+        # Only a test's stand-in for a server has an output of its own.
+        return attempt_result.completed(
+            process.output.decode() or values.dumps(daemon.output(process.host)), limit
+        )
     if process and process.alive:
         _supervise(decision, attempt, process)
         return None
@@ -49,6 +56,9 @@ def follow(decision: Decision, attempt: Attempt) -> AttemptResult | None:
         return AttemptResult(
             "retry", Reason.CRASHED, message, detail=facts.log or None, exit_code=process.exit_code
         )
+    if daemon and not process.exit_code:
+        message = "it exited before it was ready: keep the server in the foreground"
+        return AttemptResult("retry", Reason.CRASHED, message, exit_code=0)
     if process.collecting and not report and not process.gone:
         _supervise(decision, attempt, process)
         return None
@@ -116,6 +126,10 @@ def _supervise(decision: Decision, attempt: Attempt, process: Process) -> None:
         decision.rest(JobPhase.EXECUTING, Reason.OBJECT_STORE_UNAVAILABLE, decision.facts.bucket_wait)
     elif process.state == "Pending" and process.reason:
         decision.rest(JobPhase.EXECUTING, process.reason, process.message)
+    elif process.state == "Running" and (daemon := decision.link.daemon):
+        decision.rest(
+            JobPhase.EXECUTING, message=f"it waits for its server to be ready on port {daemon.port}"
+        )
     else:
         decision.rest(JobPhase.EXECUTING)
     decision.order = "Stop" if attempt.stop else "Collect" if process.state == "Ended" else None
@@ -137,6 +151,10 @@ def _reason_to_stop(decision: Decision, attempt: Attempt, process: Process) -> t
         return (Reason.START_TIMEOUT, too_slow(task, cause)) if late else None
     if process.state == "Ended":
         return _collector_overdue(decision)
+    if (daemon := decision.link.daemon) and process.started_at and not task.timeout:
+        limit = task.start_timeout or retry.DEFAULT_START_TIMEOUT
+        message = f"its server was not ready on port {daemon.port} within {format_duration(limit)}"
+        return (Reason.START_TIMEOUT, message) if decision.wake_at(process.started_at + limit) else None
     if not (task.timeout and process.started_at) or (decision.link.batched and not decision.link.automatic):
         return None
     began = decision.facts.taken_at if attempt.handler else process.started_at

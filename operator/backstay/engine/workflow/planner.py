@@ -20,6 +20,7 @@ from backstay.engine.workflow.step_expressions import ExpressionCompiler
 
 _NOT_FOR_SUBFLOWS = fields_in(Task, Scope.POD, Scope.RUNNER, Scope.PROGRAM, Scope.HANDLER, Scope.ATTEMPT)
 _NOT_FOR_BATCHES = (*inheritance.PROGRAM_FIELDS, "workflow", "rescue", "external", "serial_key", "cache")
+_NOT_FOR_DAEMONS = ("handler", "http", "resource", "workflow", "external", "for_each", "cache", "finally_")
 _LONGEST_NAME = 63
 
 
@@ -135,10 +136,11 @@ class _Planner:
             node.reads_secret = True
         if node.reads_secret or secret_subflow:
             node.step = inheritance.secret_by_default(node.step, written.output)
-        if not (written.workflow or inheritance.is_pause(node.step)):
+        if not (written.workflow or (inheritance.is_pause(node.step) and not written.daemon)):
             self._check_program(node.step, path)
         self._resolve_undo_and_rescue(node, path, defaults)
         self._check_batches(node, path)
+        self._check_daemon(node.step, path)
         for problem in artifact_rules.step_problems(self._plan.nodes, node, path):
             self._mistakes.add(problem.path, problem.message)
         node.step = programs.as_handler(node.step)
@@ -223,6 +225,15 @@ class _Planner:
             self._mistakes.add(
                 at, "a batch is undone only by a handler: remove batchSize, or give compensate one"
             )
+
+    def _check_daemon(self, step: Step, path: Path) -> None:
+        if not step.daemon:
+            return
+        unfit = [to_camel(name.rstrip("_")) for name in inheritance.fields(step, _NOT_FOR_DAEMONS)]
+        unfit += ["artifacts.put"] if artifact_rules.puts(step) else []
+        for name in unfit:
+            message = f"a daemon is one command that runs until the run ends: remove daemon, or {name}"
+            self._mistakes.add((*path, "daemon"), message)
 
     def _check_program(self, task: Task, path: Path, undoes: Task | None = None) -> None:
         for problem in inheritance.program_problems(task, path, images=self._images, undoes=undoes):

@@ -13,13 +13,20 @@ from backstay.engine.workflow.progress import RunProgress
 def check_retry(run: RunProgress, *, nested: bool) -> None:
     ledger = run.ledger
     # The caller of a nested run that completed has already gone on with its result.
-    if not nested and _completed_with_failed_items(run):
-        return
-    if not run.awaits_person and (ledger.stage != "Done" or ledger.outcome == WorkflowPhase.COMPLETED):
+    has_items = not nested and _completed_with_failed_items(run)
+    has_failed = ledger.stage == "Done" and ledger.outcome != WorkflowPhase.COMPLETED
+    if not (has_items or has_failed or run.awaits_person):
         state = ledger.outcome if ledger.stage == "Done" else "still going"
         raise Declined(
             f"it is {state}: only a run that is Held, did not complete or has items to rerun is retried"
         )
+    if ledger.outcome != WorkflowPhase.COMPENSATION_FAILED and (daemons := _removed_daemons(run)):
+        afresh = _to_run_afresh(run)
+        if owed := [name for name in saga.left_undone(run.plan, ledger) if name in afresh]:
+            raise Declined(
+                f"the server of {daemons[0]} is gone, so {owed[0]} would run again and has not been undone: "
+                "undo the run, and then retry it"
+            )
 
 
 def retry(run: RunProgress) -> None:
@@ -39,13 +46,12 @@ def _go_forward_again(run: RunProgress) -> None:
     A step that runs again has its hooks run again, under new keys.
     """
     ledger = run.ledger
-    failed, afresh = {*run.failed(), *_completed_with_failed_items(run)}, set[str]()
+    failed, afresh = {*run.failed(), *_completed_with_failed_items(run)}, _to_run_afresh(run)
     reopen(run, "Forward")
     ledger.halt = ledger.cause = None
-    for name, deps in run.plan.edges(is_finally=False).items():
+    for name in run.plan.edges(is_finally=False):
         record = ledger.steps.get(name)
-        if (record and record.undo) or afresh.intersection(deps):
-            afresh.add(name)
+        if name in afresh:
             ledger.steps[name] = StepRecord(epoch=ledger.round, round=ledger.round)
         elif record and name in failed:
             record.redo, record.round = True, ledger.round
@@ -53,6 +59,22 @@ def _go_forward_again(run: RunProgress) -> None:
         if name in afresh or name in failed:
             for hook in node.written.hooks:
                 ledger.steps[hook] = StepRecord(epoch=ledger.round, round=ledger.round)
+
+
+def _to_run_afresh(run: RunProgress) -> set[str]:
+    """What was undone or has lost its server, and all that depends on that."""
+    afresh, records = {*_removed_daemons(run)}, run.ledger.steps
+    for name, deps in run.plan.edges(is_finally=False).items():
+        if (name in records and records[name].undo) or afresh.intersection(deps):
+            afresh.add(name)
+    return afresh
+
+
+def _removed_daemons(run: RunProgress) -> list[str]:
+    """The steps whose servers went when the run ended, with all that other steps had put in them."""
+    nodes = run.plan.nodes.values() if run.ledger.stage == "Done" else ()
+    results = {node.name: run.ended(node.name) for node in nodes if node.step.daemon and not node.is_finally}
+    return [name for name, result in results.items() if result and result.phase == "Completed"]
 
 
 def _completed_with_failed_items(run: RunProgress) -> list[str]:

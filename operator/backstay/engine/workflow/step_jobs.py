@@ -86,6 +86,7 @@ class StepJobBuilder:
             "anchor": self.anchor,
             "output_owner": self.anchor if batch is None else None,
             "template": None if undo else node.step.workflow,
+            "daemon": None if undo else node.step.daemon,
             "undo": workflows,
             "cache_entry": cache_entry,
             "keep_failed": not compensates or node.step.allow_failure or None,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from backstay.api import limits, names
 from backstay.api.base import Object
 from backstay.api.pod_merge import overlay
+from backstay.api.resources.daemon import Daemon
 from backstay.engine.process import Launch
 from backstay.engine.task import artifact_rules, programs, runner_settings
 from backstay.kube.pods import artifacts, eviction
@@ -98,6 +99,8 @@ def build(launch: Launch, site: Site, marks: dict[str, str], placement: Placemen
         _add_workspace(parts, launch.workspace, one_node=placement.one_node)
 
     pod = overlay(_assemble(parts, launch), task.pod_template or {})
+    if launch.daemon:
+        pod = _with_readiness_probe(pod, launch.daemon)
     if not pod["spec"].keys() & {"serviceAccountName", "serviceAccount"}:
         pod["spec"].setdefault("automountServiceAccountToken", False)
     # As process 1, a command that does not trap SIGTERM would ignore it, and outlive a timeout or a cancel
@@ -129,7 +132,7 @@ def build(launch: Launch, site: Site, marks: dict[str, str], placement: Placemen
         "apiVersion": "v1",
         "kind": "Pod",
         "metadata": metadata,
-        "spec": {"restartPolicy": "Never", "containers": [main]},
+        "spec": {"restartPolicy": "Always" if launch.daemon else "Never", "containers": [main]},
     }
     return overlay(pod, fixed)
 
@@ -265,6 +268,16 @@ def _add_output(parts: _Parts, launch: Launch, site: Site) -> None:
             )
     file = _OUTPUT_FILE if launch.large_output else _MESSAGE_FILE
     parts.env.append({"name": "BACKSTAY_OUTPUT", "value": file})
+
+
+def _with_readiness_probe(pod: Object, daemon: Daemon) -> Object:
+    """A probe has one kind of check, so a pod template's own is not merged with this one."""
+    if any(each["name"] == MAIN and "readinessProbe" in each for each in pod["spec"]["containers"]):
+        return pod
+    port = {"port": daemon.port}
+    check = {"httpGet": {**port, "path": daemon.path}} if daemon.path else {"tcpSocket": port}
+    main = {"name": MAIN, "readinessProbe": {**check, "periodSeconds": 1}}
+    return overlay(pod, {"spec": {"containers": [main]}})
 
 
 def _add_workspace(parts: _Parts, claim: str, *, one_node: bool) -> None:

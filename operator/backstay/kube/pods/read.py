@@ -50,6 +50,11 @@ def read(pod: Object, tag: Tag) -> Process:
     )
     state = _container(pod, MAIN).get("state", {})
     terminated = state.get("terminated")
+    if _is_daemon(pod):
+        if "running" in state and _container(pod, MAIN).get("ready") and status.get("podIP"):
+            return replace(process, state="Running", host=status["podIP"])
+        # The kubelet may have started it again already.
+        terminated = terminated or _container(pod, MAIN).get("lastState", {}).get("terminated")
     if terminated and terminated.get("reason") not in (_STATUS_UNKNOWN, *_COULD_NOT_START):
         return _exited(process, pod, terminated)
     if (failure := _failure_to_start(pod)) or terminated or status.get("phase") in ("Failed", "Succeeded"):
@@ -74,6 +79,10 @@ def read(pod: Object, tag: Tag) -> Process:
         moving_artifacts="running" in getter,
         artifacts_came_at=datetime.fromisoformat(came) if came else None,
     )
+
+
+def _is_daemon(pod: Object) -> bool:
+    return bool(pod["spec"].get("restartPolicy") == "Always")
 
 
 def _exited(process: Process, pod: Object, terminated: Object) -> Process:
@@ -190,7 +199,7 @@ def _lingering(pod: Object) -> bool:
     """A container that has yet to start counts, since it too keeps the pod on its node."""
     if pod["status"].get("phase") in ("Failed", "Succeeded"):
         return False
-    return any(
+    return _is_daemon(pod) or any(
         "terminated" not in other.get("state", {}) for other in _statuses(pod) if other["name"] != MAIN
     )
 

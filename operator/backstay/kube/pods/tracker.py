@@ -119,6 +119,8 @@ def _with_warning(process: Process, warning: str) -> Process:
 
 def _advance(earlier: Process | None, later: Process) -> Process:
     """Never move a state backwards: the kubelet resets a container's status once it has removed it."""
+    if earlier and earlier.host and later.lingering and not later.deleted_by:
+        return earlier  # A daemon that the kubelet starts again has not ended.
     if earlier and (earlier.state == "Ended" or _ORDER.index(later.state) < _ORDER.index(earlier.state)):
         return replace(
             earlier,

@@ -100,6 +100,7 @@ class PodCreator:
             owner=decision.job.as_owner(),
             labels={**(task.labels or {}), **ours, names.JOB: meta.name},
             workspace=decision.link.workspace,
+            daemon=decision.link.daemon,
         )
         if task.handler:
             return launch
@@ -109,7 +110,7 @@ class PodCreator:
             input=values.dumps(document),
             variables=inputs.variables(document["args"]),
             secret_input=bool(decision.link.secret),
-            large_output=attempt_result.wants_large_output(task),
+            large_output=attempt_result.wants_large_output(task) and not launch.daemon,
         )
 
     def _process_changed(self, process: Process) -> None:

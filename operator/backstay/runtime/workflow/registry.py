@@ -204,6 +204,11 @@ class RunRegistry:
         active = self.get(uid_of(parent))
         return active is None or uid_of(job) in active.awaited
 
+    def is_going_above(self, job: Object) -> bool:
+        """Whether the run that this Job is part of has yet to end."""
+        parent = self._context.cache.parent(job)
+        return not is_final(parent) if parent else self._has_unreadable_parent(job)
+
     def _has_unreadable_parent(self, body: Object) -> bool:
         """A parent in a journal that a later Backstay wrote is not in the cache, and is not gone."""
         return is_journalled(parent_of(body)) and self._context.logs.is_too_new(body["metadata"]["namespace"])
