@@ -18,7 +18,7 @@ class Services:
         self.asked.append(step)
         return self.outputs[step]
 
-    def count(self, labels):
+    def count(self, labels, completed):
         return len(labels)
 
 

@@ -32,8 +32,8 @@ class Services(Protocol):
     def output(self, step: str, /) -> Any:
         """The decoded output of an ancestor. Raises KeyError for any other name."""
 
-    def count(self, labels: dict[str, str], /) -> int:
-        """How many unfinished Jobs of the namespace have these labels."""
+    def count(self, labels: dict[str, str], completed: int, /) -> int:
+        """How many unfinished Jobs of the namespace have these labels. See `wire.CountRequest`."""
 
     def progress(self, progress: wire.Progress, /) -> None:
         """Note how far the attempt is. It is called often, so it must not block."""
@@ -100,6 +100,7 @@ class Job(Generic[Args]):
 
     _children: Children | None = None
     _name: str | None = None
+    _entries_completed = 0
 
     def __init__(
         self, context: Context, args: Args, key: str, attempt: int, forward: wire.Forward | None
@@ -186,7 +187,7 @@ class Job(Generic[Args]):
             isinstance(x, str) for x in (*labels, *labels.values())
         ):
             raise TypeError('labels must be a dict of strings, such as {"backfill": "reviews"}')
-        return self._context.services.count(dict(labels))
+        return self._context.services.count(dict(labels), self._entries_completed)
 
     def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
         """Say how far this attempt is. Call it as often as you like: the latest is shown within seconds."""

@@ -339,6 +339,8 @@ class ProgressRequest(Progress):
 class CountRequest(TypedDict):
     id: str
     labels: dict[str, str]
+    completed: int
+    """How many entries of a JobBatch the attempt has completed so far. A runner of 0.1.0 leaves it out."""
 
 
 _LOG_LINE = re.compile(r"\[([^\s#\]]+)#(\d+)\] (.*)", re.DOTALL)

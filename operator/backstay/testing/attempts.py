@@ -56,8 +56,8 @@ class _Gateway:
     def output(self, step: str, /) -> Any:
         return codec.decode(self.run(self.operator.dispatch.output(*self.attempt, step)))
 
-    def count(self, labels: dict[str, str], /) -> int:
-        return self.operator.dispatch.count(*self.attempt, labels)
+    def count(self, labels: dict[str, str], completed: int, /) -> int:
+        return self.operator.dispatch.count(*self.attempt, labels, completed)
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +70,7 @@ class WithoutGateway:
     def output(self, step: str, /) -> Any:
         raise KeyError(step)
 
-    def count(self, labels: dict[str, str], /) -> int:
+    def count(self, labels: dict[str, str], completed: int, /) -> int:
         if self.enqueued is None:
             raise RuntimeError("a command cannot count Jobs, so neither can its stub")
         return sum(job.phase != REGISTERED for job in self.enqueued(labels=labels))

@@ -160,6 +160,7 @@ def _run_batch(
         )
         if entries_of:
             job._name = wire.entry_name(entries_of, indexes[position])
+            job._entries_completed = position - batch_progress.failures
         try:
             output = call.output(job)
             children = job.children

@@ -182,8 +182,8 @@ class _Slot:
         with self._batch.paused():  # It waits for as long as the object store is away.
             return self._ask(wire.OUTPUT_PATH, request, missing=KeyError)
 
-    def count(self, labels: dict[str, str]) -> int:
-        request: wire.CountRequest = {"id": self._attempt_id, "labels": labels}
+    def count(self, labels: dict[str, str], completed: int) -> int:
+        request: wire.CountRequest = {"id": self._attempt_id, "labels": labels, "completed": completed}
         return int(self._ask(wire.COUNT_PATH, request, missing=RuntimeError))
 
     def progress(self, progress: wire.Progress) -> None:

@@ -13,7 +13,7 @@ from backstay.api.stored import values
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 _END_OF_TIME = 10**15 - 1
-_ENTRY = re.compile(r"([^/]+)/history/.*/(\d{15})_(Job|Workflow)_([A-Za-z]+)_([^_/]+)_([^_/]+)")
+_ENTRY = re.compile(r"([^/]+)/history/.*/(\d{15})_(Job|JobBatch|Workflow)_([A-Za-z]+)_([^_/]+)_([^_/]+)")
 _GZIP = 31
 _ROW_FIELD = 2 * limits.KIB
 LARGEST = 256 * limits.MIB

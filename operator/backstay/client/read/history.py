@@ -12,7 +12,7 @@ from backstay.api.base import Object
 from backstay.api.kinds import Kind
 from backstay.api.problems import invalid
 from backstay.api.selector import matching
-from backstay.api.stored import history, values
+from backstay.api.stored import entries, history, values
 from backstay.api.stored.bucket_keys import is_key
 from backstay.api.stored.history import IndexEntry, Snapshot
 from backstay.client.errors import ClientError
@@ -131,38 +131,58 @@ async def _archived(
 ) -> tuple[Namespace, Ref, str | None]:
     """The target's newest archive. Raises `error` if there is none, or if the run exists."""
     target, step = split_step(target, step)
+    wanted = _wanted(target)
     try:
-        if (entry := await _newest(objects, target)) is None or await _exists(objects, target):
-            raise error
-        data = await read_whole(objects.files, entry.snapshot_key, history.LARGEST)
-    except NoObjectStore:
+        holders = await _holders(objects, wanted)
+        for holder in holders if holders and not await _exists(objects, target) else ():
+            archive = await _open(objects, holder)
+            if holder.name == wanted.name:
+                return archive, Ref(holder.kind, holder.name, holder.uid), step
+            with suppress(NotFound):
+                return archive, Ref.of(await archive.find(f"job/{wanted.name}")), step
+    except (NoObjectStore, NotFound):
         raise error from None
     except StoreError as fault:
-        if isinstance(fault, NotFound):
-            raise error from None
         raise type(error)(f"{error}, and the history cannot be read: {fault}") from fault
+    raise error
+
+
+def _wanted(target: Target) -> Ref:
+    """Its kind may be empty. In a name, `@` and the start of a UID choose among runs that had that name."""
+    if not isinstance(target, str):
+        return target
+    kind, _, name = target.rpartition("/")
+    name, _, uid = name.partition("@")
+    return Ref(kind and kind_named(kind).name, name, uid)
+
+
+async def _holders(objects: Namespace, wanted: Ref) -> list[IndexEntry]:
+    """Its own newest archive, and that of a JobBatch whose entry it may be. The newer comes first."""
+    found = [await _newest(objects, wanted)]
+    if (place := entries.split_name(wanted.name)) and wanted.kind in ("", kinds.JOB.name):
+        batch = Ref(kinds.JOB_BATCH.name, place[0], wanted.uid.removesuffix(f"-{place[1]}"))
+        found.append(await _newest(objects, batch))
+    return sorted(filter(None, found), key=lambda each: each.position)
+
+
+async def _newest(objects: Namespace, wanted: Ref) -> IndexEntry | None:
+    async with aclosing(_entries(objects, wanted.name or ".", None, None)) as pages:
+        async for page in pages:
+            for entry in page:
+                if entry.uid.startswith(wanted.uid) and wanted.kind in ("", entry.kind):
+                    return entry
+    return None
+
+
+async def _open(objects: Namespace, entry: IndexEntry) -> Namespace:
+    data = await read_whole(objects.files, entry.snapshot_key, history.LARGEST)
     try:
         snapshot = _SnapshotStore(Snapshot.unpack(data))
     except ValueError:
         raise ClientError(f"the archive of {entry.name} is damaged, or is a later Backstay's") from None
     archive = Namespace(replace(objects.connection, store=snapshot, logs=snapshot), objects.patience)
     archive.is_archive = True
-    return archive, Ref(entry.kind, entry.name, entry.uid), step
-
-
-async def _newest(objects: Namespace, target: Target) -> IndexEntry | None:
-    """In a name, `@` and the start of a UID choose among the runs that have had that name."""
-    if isinstance(target, str):
-        kind, _, name = target.rpartition("/")
-        name, _, uid = name.partition("@")
-    else:
-        kind, name, uid = target.kind, target.name, target.uid
-    async with aclosing(_entries(objects, name or ".", None, None)) as pages:
-        async for page in pages:
-            for entry in page:
-                if entry.uid.startswith(uid) and (not kind or kind_named(kind).name == entry.kind):
-                    return entry
-    return None
+    return archive
 
 
 async def _exists(objects: Namespace, target: Target) -> bool:

@@ -13,23 +13,11 @@ from backstay.engine.fanout import batch_job
 from backstay.outputs import entry_args
 from backstay.outputs.value_store import ValueLost
 from backstay.ports import NotFound
-from backstay.runtime.core.cache import Cache
 from backstay.runtime.core.context import Context
 from backstay.runtime.core.workqueue import Urgency, continue_in
 
 # One pass creates this many, one after another. When more wait, they take their turn behind urgent work.
 _AT_ONCE = 8
-
-
-def unfinished_entries(cache: Cache, namespace: str, labels: dict[str, str]) -> int:
-    """How many entries with these labels are unfinished, and have no Job of their own."""
-    count, existing = 0, cache.named(kinds.JOB, namespace)
-    for name, batch in cache.named(kinds.JOB_BATCH, namespace).items():
-        if not is_final(batch) and labels.items() <= entries.labels_of(batch).items():
-            ledger = entries.ledger_of(batch)
-            count += ledger.count(State.WAITING + State.CARRIED)
-            count += sum(entries.name_of(name, at) not in existing for at in ledger.positions(State.LEAVING))
-    return count
 
 
 async def carried(context: Context, carrier: Object, positions: list[int]) -> Object:

@@ -13,7 +13,7 @@ from backstay.api.stored.fields import is_final
 from backstay.api.stored.journal import is_journalled
 from backstay.outputs.value_store import ValueLost
 from backstay.ports import BucketUnavailable, TurnedAway
-from backstay.runtime.batch.entry_jobs import unfinished_entries
+from backstay.runtime.batch.counting import unfinished_entries
 from backstay.runtime.core.context import Context
 from backstay.runtime.job.inputs import Inputs, to_move
 from backstay.runtime.job.running_attempts import Executing, RunningAttempts
@@ -110,9 +110,9 @@ class Dispatch:
             return await self._artifacts.answer(job, call)
         return {}
 
-    def count(self, namespace: str, pod: str, id_: str, labels: dict[str, str]) -> int:
-        self._require(namespace, pod, id_)
-        return unfinished_entries(self._context.cache, namespace, labels) + sum(
+    def count(self, namespace: str, pod: str, id_: str, labels: dict[str, str], completed: int) -> int:
+        _, asker = self._require(namespace, pod, id_)
+        return unfinished_entries(self._context, asker, labels, completed) + sum(
             not (is_final(job) or entries.is_carrier(job))
             and labels.items()
             <= {**job["spec"].get("labels", {}), **job["metadata"].get("labels", {})}.items()

@@ -70,6 +70,7 @@ class _Output(BaseModel):
 class _Count(BaseModel):
     id: str
     labels: dict[str, str]
+    completed: StrictInt = Field(0, ge=0)
 
 
 class _ArtifactCall(BaseModel):
@@ -162,7 +163,7 @@ class _Gateway:
 
     async def count(self, caller: PodKey, body: bytes) -> str:
         asked = _checked(_Count, body)
-        return str(self._dispatch.count(*caller, asked["id"], asked["labels"]))
+        return str(self._dispatch.count(*caller, asked["id"], asked["labels"], asked.get("completed", 0)))
 
     async def progress(self, caller: PodKey, body: bytes) -> str:
         told = _Progress.model_validate_json(body)

@@ -1,4 +1,4 @@
-"""Archives each Job and Workflow that stands alone once it is final, and deletes it after the retention."""
+"""Archives each JobBatch, and each Job and Workflow that stands alone, once it is final. Deletes it later."""
 
 import asyncio
 import logging
@@ -9,12 +9,13 @@ from itertools import islice
 
 from backstay.api import kinds, limits
 from backstay.api.base import Object
-from backstay.api.stored import bucket_keys, history, values
+from backstay.api.stored import bucket_keys, entries, history, values
 from backstay.api.stored.fields import anchor_of, is_final, parent_of, uid_of
 from backstay.api.stored.history import IndexEntry, Snapshot
 from backstay.api.stored.ledger import Ledger, page_name
 from backstay.api.stored.values import Scheme, ValueRef
 from backstay.concurrency import together
+from backstay.outputs import entry_args
 from backstay.outputs.value_store import ValueLost
 from backstay.ports import Bucket, Refused, StoreError
 from backstay.runtime.core.context import Context
@@ -35,7 +36,7 @@ class History:
         """By UID: a final run and all under it, held here since it may be deleted at any moment."""
         self._failed: set[str] = set()
         """Those that another try would not archive either. They are not pruned."""
-        for kind in (kinds.JOB, kinds.WORKFLOW):
+        for kind in (kinds.JOB, kinds.JOB_BATCH, kinds.WORKFLOW):
             context.cache.listen(kind, self._changed)
 
     def lacks(self, uid: str) -> bool:
@@ -48,8 +49,19 @@ class History:
         finished = new.get("status", {}).get("finishedAt") if new and is_final(new) else None
         before = (old or {}).get("status", {}).get("finishedAt")
         if new and finished and finished != before and not parent_of(new):
-            self._pending[uid_of(new)] = [new, *self._context.cache.descendants(new)]
+            self._pending[uid_of(new)] = self._family(new)
             self._queue.add(self.archive, None)
+
+    def _family(self, root: Object) -> list[Object]:
+        """Under a JobBatch are the Jobs that its entries became, and not its carriers."""
+        cache, meta = self._context.cache, root["metadata"]
+        if root["kind"] != kinds.JOB_BATCH.name:
+            return [root, *cache.descendants(root)]
+        family = [root]
+        for at in entries.ledger_of(root).positions(entries.AS_JOB):
+            job = cache.get(kinds.JOB, meta["namespace"], entries.name_of(meta["name"], at))
+            family += self._family(job) if job and entries.was_entry(job, root, at) else ()
+        return family
 
     async def archive(self, _: None) -> None:
         """All that are pending. After a restart that is every final run, though most need no write."""
@@ -78,7 +90,7 @@ class History:
         known = IndexEntry.read(await bucket.list(history.of_name(entry.namespace, entry.name)))
         if entry not in known:
             # At the start, a run is heard of before the Jobs under it.
-            objects = {uid_of(each): each for each in (root, *self._context.cache.descendants(root), *family)}
+            objects = {uid_of(each): each for each in (*self._family(root), *family)}
             snapshot = await _SnapshotTaker(self._context, entry.namespace).take([*objects.values()])
             await bucket.write(entry.row_key, history.row(root))
             await bucket.write(entry.snapshot_key, await asyncio.to_thread(snapshot.pack))
@@ -103,13 +115,13 @@ class History:
         if (uid := bucket_keys.uid_in(folder)) is None or self._context.cache.by_uid(uid):
             return False
         name = folder.rpartition("/")[2].partition("_")[0]
-        entries = IndexEntry.read(await self._bucket.list(history.of_name(namespace, name)))
-        return all(each.uid != uid for each in entries)
+        known = IndexEntry.read(await self._bucket.list(history.of_name(namespace, name)))
+        return all(each.uid != uid for each in known)
 
-    async def _delete(self, entries: list[IndexEntry]) -> None:
+    async def _delete(self, archives: list[IndexEntry]) -> None:
         # The rows go last, since they are how the rest is found.
-        await self._bucket.delete([each.snapshot_key for each in entries])
-        await self._bucket.delete([each.row_key for each in entries])
+        await self._bucket.delete([each.snapshot_key for each in archives])
+        await self._bucket.delete([each.row_key for each in archives])
 
 
 class _SnapshotTaker:
@@ -128,6 +140,9 @@ class _SnapshotTaker:
             for record in ledger.steps.values():
                 await self._read(record.result.output if record.result else None)
         whole = [await self._with_args(body) for body in objects]
+        if objects[0]["kind"] == kinds.JOB_BATCH.name:
+            for part in entries.ledger_of(objects[0]).parts:
+                await self._read(part.report)
         for run, ledger in ledgers:
             for step, record in ledger.steps.items():
                 for number in range(record.items.pages if record.items and not record.items.secret else 0):
@@ -142,18 +157,21 @@ class _SnapshotTaker:
         return Ledger()
 
     async def _with_args(self, body: Object) -> Object:
-        """The cache keeps no args of a finished Job."""
-        if body["kind"] != kinds.JOB.name or self._room <= 0:
+        """The cache keeps no args of a finished Job or JobBatch."""
+        is_batch = body["kind"] == kinds.JOB_BATCH.name
+        if not (is_batch or (body["kind"] == kinds.JOB.name and self._room > 0)):
             return body
         stored = self._context.members.get(body)
         with suppress(Refused):
             stored = stored or await self._context.store.get(
-                kinds.JOB, self._namespace, body["metadata"]["name"]
+                kinds.BY_NAME[body["kind"]], self._namespace, body["metadata"]["name"]
             )
         if stored is None or uid_of(stored) != uid_of(body):
             return body
         self._room -= len(values.dumps(stored["spec"]))
         await self._read(stored["spec"].get("link", {}).get("data"))
+        if is_batch and stored["spec"].get("argsJson") == entry_args.reference(body):
+            await self._read(entry_args.reference(body))
         return {**body, "spec": stored["spec"]}
 
     async def _read(self, stored: str | None) -> str | None:
