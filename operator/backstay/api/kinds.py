@@ -21,6 +21,8 @@ QUEUE = Kind("Queue", API_VERSION, "queues", "bqueue")
 TEMPLATE = Kind("WorkflowTemplate", API_VERSION, "workflowtemplates", "bwft")
 SCHEDULE = Kind("Schedule", API_VERSION, "schedules", "bsched")
 OWN = (WORKER, TEMPLATE, QUEUE, WORKFLOW, JOB, JOB_BATCH, SCHEDULE)
+RUNS = (JOB, WORKFLOW)
+WORK = (*RUNS, JOB_BATCH)
 JOURNAL = Kind("Journal", API_VERSION, "journals")
 """Written by the operator alone, and never part of a manifest."""
 

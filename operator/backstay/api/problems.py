@@ -3,7 +3,7 @@
 import difflib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, TypeVar, get_args
@@ -88,6 +88,11 @@ def suggest(name: str, candidates: Iterable[str]) -> str:
     """The end of a message that offers the nearest candidate, or nothing if none is near."""
     near = nearest(name, candidates)
     return "" if near is None else f" (did you mean {near!r}?)"
+
+
+def some(names: Sequence[str], most: int = 3) -> str:
+    """Such as `a, b, c and 2 more`."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def describe(value: object) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from backstay.api.problems import some
 from backstay.client.ref import Ref
 from backstay.ports import NotFound, Unavailable
 
@@ -20,8 +21,7 @@ class Ambiguous(ClientError):
     """A name fits several things."""
 
     def __init__(self, name: str, candidates: list[str]) -> None:
-        more = f" and {len(candidates) - 10} more" if len(candidates) > 10 else ""
-        super().__init__(f"{name!r} is ambiguous: use one of {', '.join(candidates[:10])}{more}")
+        super().__init__(f"{name!r} is ambiguous: use one of {some(candidates, 10)}")
         self.candidates = candidates
 
 

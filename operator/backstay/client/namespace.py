@@ -30,14 +30,12 @@ from backstay.ports import Change, Files, Listing, NoObjectStore, NotFound, Refu
 
 T = TypeVar("T")
 
-RUNS = (kinds.JOB, kinds.WORKFLOW)
-WORK = (*RUNS, kinds.JOB_BATCH)
 _ALIASES = {alias: kind for kind in kinds.OWN for alias in (kind.name.lower(), kind.plural, kind.short)}
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 _DERIVED_NAME = re.compile(r"[-a-z0-9]+-[0-9a-f]{12}")
 
 
-def kind_named(alias: str, among: tuple[Kind, ...] = WORK) -> Kind:
+def kind_named(alias: str, among: tuple[Kind, ...] = kinds.WORK) -> Kind:
     if (kind := _ALIASES.get(alias.lower())) is None or kind not in among:
         known = [each.name.lower() for each in among]
         raise invalid(("kind",), f"{alias!r} is not {' or '.join(known)}{suggest(alias, known)}")
@@ -48,7 +46,7 @@ def split_step(target: Target, step: str | None) -> tuple[Target, str | None]:
     """Read `RUN/STEP` and `KIND/RUN/STEP`. The step may be a path, such as `deploy/build`."""
     if isinstance(target, str) and step is None:
         parts = target.split("/")
-        run = 2 if _ALIASES.get(parts[0].lower()) in WORK else 1
+        run = 2 if _ALIASES.get(parts[0].lower()) in kinds.WORK else 1
         if parts[0] and len(parts) > run:
             return "/".join(parts[:run]), "/".join(parts[run:])
     return target, step
@@ -149,7 +147,7 @@ class Namespace:
 
     async def find(self, target: Target, *among: Kind) -> Object:
         """The Job, entry, Workflow or JobBatch that is meant, or the object of one of the given kinds."""
-        among = among or WORK
+        among = among or kinds.WORK
         if isinstance(target, Ref):
             kind = kind_named(target.kind, among)
             body = await self.get(kind, target.name, target.uid)
@@ -179,7 +177,7 @@ class Namespace:
 
     async def _in_journal(self, name: str, among: tuple[Kind, ...]) -> Object | None:
         """Nothing tells its family, so the live log is searched, and then every record."""
-        if (runs := [kind for kind in among if kind in RUNS]) and _DERIVED_NAME.fullmatch(name):
+        if (runs := [kind for kind in among if kind in kinds.RUNS]) and _DERIVED_NAME.fullmatch(name):
             for at_rest in (False, True):
                 for body in await self.members.list(runs, self.namespace, at_rest=at_rest):
                     if body["metadata"]["name"] == name:

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Literal
 
-from backstay.api.problems import Invalid, Problem
+from backstay.api.problems import invalid
 from backstay.api.stored.bucket_keys import is_key
 from backstay.ports import BucketUnavailable, NotFound
 
@@ -23,7 +23,7 @@ class FolderBucket:
 
     def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
         if folder and re.match(r"(s3|gs|az|https?):/", os.fspath(folder)):
-            raise Invalid([Problem(("store",), "with no cluster it is a folder, not a URL: name a folder")])
+            raise invalid(("store",), "with no cluster it is a folder, not a URL: name a folder")
         self._root = Path(folder).resolve() if folder else None
         self._temporary: tempfile.TemporaryDirectory[str] | None = None
         self.url = "store:/"

@@ -66,8 +66,7 @@ class Pruner:
         """Since when each has been too old, or one too many."""
         self._failed_undos = Counter[tuple[str, str]]()
         """By namespace and outermost run, since the Job between the two may have been deleted."""
-        for kind in (kinds.JOB, kinds.JOB_BATCH, kinds.WORKFLOW):
-            context.cache.listen(kind, self._changed)
+        context.cache.listen(kinds.WORK, self._changed)
 
     def _changed(self, old: Object | None, new: Object | None) -> None:
         if new is None:

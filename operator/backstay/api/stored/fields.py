@@ -18,6 +18,11 @@ def version_of(body: Object) -> int:
     return int(body["metadata"]["resourceVersion"])
 
 
+def address_of(body: Object) -> tuple[kinds.Kind, str, str]:
+    """Its kind, namespace and name, as a Store takes them."""
+    return kinds.BY_NAME[body["kind"]], body["metadata"]["namespace"], body["metadata"]["name"]
+
+
 def label(body: Object, key: str) -> str | None:
     value: str | None = body["metadata"].get("labels", {}).get(key)
     return value

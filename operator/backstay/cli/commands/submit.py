@@ -9,7 +9,6 @@ from backstay.cli import files as manifest_files
 from backstay.cli.files import Manifests
 from backstay.cli.terminal import Stream
 from backstay.client.async_client import AsyncClient
-from backstay.client.namespace import WORK
 from backstay.client.ref import Ref
 from backstay.client.submit import build
 from backstay.client.submit.build import Json
@@ -105,12 +104,12 @@ async def _tell_of_existing(client: AsyncClient, manifests: Manifests) -> None:
         if await client.connection.store.get(kinds.BY_NAME[ref.kind], client.namespace, ref.name):
             Stream.err().note(f"{ref} exists, so it is not started again: delete it, or use generateName")
 
-    await gather_some(tell, [ref for ref in _named(manifests) if kinds.BY_NAME[ref.kind] in WORK])
+    await gather_some(tell, [ref for ref in _named(manifests) if kinds.BY_NAME[ref.kind] in kinds.WORK])
 
 
 def _tell_of_applied(manifests: Manifests) -> None:
     for ref in _named(manifests):
-        if kinds.BY_NAME[ref.kind] not in WORK:
+        if kinds.BY_NAME[ref.kind] not in kinds.WORK:
             Stream.err().say(f"{ref} applied", "dim")
 
 

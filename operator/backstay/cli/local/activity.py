@@ -8,7 +8,6 @@ from backstay.api import kinds, names
 from backstay.api.base import Object
 from backstay.api.resources.status import Reason, WaitsOn, waits_on
 from backstay.api.stored.fields import is_final, is_idle_reminder, label, parent_of
-from backstay.client.namespace import WORK
 from backstay.client.read.report import LogLine
 from backstay.concurrency import gather
 from backstay.local.machine import LocalConnection
@@ -30,11 +29,11 @@ class Activity:
 
     async def track(self) -> None:
         """Keep up to date, for ever."""
-        await gather(map(self._track, WORK))
+        await gather(map(self._track, kinds.WORK))
 
     async def refresh(self) -> None:
         """Catch up with changes that the watches have yet to deliver."""
-        for kind in WORK:
+        for kind in kinds.WORK:
             listing = await self._connection.store.list(kind, self._connection.namespace)
             for body in listing.objects:
                 self._see(body, deleted=False)

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from backstay.api import limits, names
 from backstay.api.base import Object, parse_duration
+from backstay.api.problems import some
 from backstay.api.resources import computed
 from backstay.api.resources.job import Failure
 from backstay.api.resources.status import Reason, WaitsOn, waits_on
@@ -152,8 +153,7 @@ def why_not_started(run: Report, step: Declared) -> tuple[str, str | None, str]:
         return "Cancelled", None, ""
     steps = run.steps
     if unmet := [dep for dep in step.deps if dep not in steps or not steps[dep].final]:
-        more = f" and {len(unmet) - 3} more" if len(unmet) > 3 else ""
-        return "Pending", Reason.WAITING_FOR_DEPS.value, f"waits for {', '.join(unmet[:3])}{more}"
+        return "Pending", Reason.WAITING_FOR_DEPS.value, f"waits for {some(unmet)}"
     if step.is_finally:
         return "Pending", None, "runs last"
     if run.suspended:

@@ -10,7 +10,7 @@ from backstay.api.resources.job import JobPhase
 from backstay.api.resources.link import Role
 from backstay.api.resources.workflow import WorkflowPhase
 from backstay.api.stored.fields import FINAL_PHASES, label, version_of
-from backstay.client.namespace import RUNS, Namespace, kind_named
+from backstay.client.namespace import Namespace, kind_named
 from backstay.client.read import entry_jobs
 from backstay.client.read.queue_use import QueueUse
 from backstay.client.read.rows import Row, ScheduleRow
@@ -42,7 +42,7 @@ async def rows(
 ) -> list[Row]:
     phases = phases_named(phase)
     namespace, chosen = None if all_namespaces else objects.namespace, selector(labels, steps=steps)
-    among = (kind_named(kind),) if kind else RUNS
+    among = (kind_named(kind),) if kind else kinds.RUNS
     listings = await gather(objects.store.list(each, namespace, chosen) for each in among)
     found = [body for listing in listings for body in listing.objects]
     if kinds.JOB in among and (stored := await entry_jobs.batches(objects, namespace, chosen)):
@@ -84,7 +84,7 @@ async def _mark_held_subflows(objects: Namespace, namespace: str | None, listed:
 
 async def schedules(objects: Namespace) -> list[ScheduleRow]:
     bodies = await objects.list(kinds.SCHEDULE)
-    listings = await gather(objects.list(kind, names.SCHEDULE) for kind in RUNS if bodies)
+    listings = await gather(objects.list(kind, names.SCHEDULE) for kind in kinds.RUNS if bodies)
     runs = {run["metadata"]["name"]: run for listing in listings for run in listing}
     last_runs = (runs.get(body.get("status", {}).get("lastRun")) for body in bodies)
     return [

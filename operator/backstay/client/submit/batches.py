@@ -123,12 +123,10 @@ class SharedWrites:
     async def _write(self, work: Enqueuing, callers: list[asyncio.Future[Ref]]) -> None:
         outcomes: list[Ref | BaseException]
         try:
-            alone = len(callers) == 1
-            outcomes = (
-                [await create.start(self._session, *work.jobs())]
-                if alone
-                else [*await start(self._session, work)]
-            )
+            if len(callers) == 1:
+                outcomes = [await create.start(self._session, *work.jobs())]
+            else:
+                outcomes = [*await start(self._session, work)]
         except PartlyEnqueued as error:
             outcomes = [_outcome(error, position) for position in range(len(callers))]
         except StoreError as error:

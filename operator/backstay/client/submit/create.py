@@ -3,10 +3,10 @@
 from collections.abc import Awaitable, Callable
 
 from backstay.api import kinds
-from backstay.api.base import Object
+from backstay.api.base import Object, without
 from backstay.api.resources.models import MODELS
 from backstay.client.errors import PartlyEnqueued, Unconfirmed
-from backstay.client.namespace import WORK, Namespace
+from backstay.client.namespace import Namespace
 from backstay.client.ref import Ref
 from backstay.client.session import Session
 from backstay.client.submit.build import Draft, check_namespace
@@ -50,8 +50,7 @@ async def start(session: Session, draft: Draft, *, update: bool = False) -> Ref:
 
 def _meaning(body: Object) -> Object:
     model = MODELS[kinds.BY_NAME[body["kind"]]].model_validate({"spec": body["spec"]})
-    ignored = (*_STEERING, "depOutputsJson")
-    return {key: value for key, value in model.dump()["spec"].items() if key not in ignored}
+    return without(model.dump()["spec"], *_STEERING, "depOutputsJson")
 
 
 async def start_many(
@@ -91,10 +90,10 @@ def _key(spec: Object) -> str | None:
 
 async def apply(session: Session, drafts: list[Draft]) -> list[Ref]:
     objects, order = session.objects, [kinds.SECRET, kinds.CONFIG_MAP, kinds.CLAIM, *kinds.OWN]
-    runs = [draft for draft in drafts if kinds.BY_NAME[draft.body["kind"]] in WORK]
+    runs = [draft for draft in drafts if kinds.BY_NAME[draft.body["kind"]] in kinds.WORK]
     for kind in order:
         for draft in drafts:
-            if kind not in WORK and draft.body["kind"] == kind.name:
+            if kind not in kinds.WORK and draft.body["kind"] == kind.name:
                 stored, made = await _create(objects, draft.body, {})
                 if not made:
                     await _update(objects, stored, draft.body)
@@ -112,7 +111,7 @@ async def merge(objects: Namespace, body: Object) -> None:
 
 async def _update(objects: Namespace, stored: Object, body: Object) -> Object:
     """Replace the spec of one of Backstay's objects. Anything else is added to, since others may write it."""
-    wanted = {key: value for key, value in body.items() if key not in ("apiVersion", "kind", "metadata")}
+    wanted = without(body, "apiVersion", "kind")
     wanted["metadata"] = {key: body["metadata"].get(key) or {} for key in ("labels", "annotations")}
     patch = _difference(stored, wanted, remove=False)
     if "spec" in body and kinds.BY_NAME[body["kind"]] in kinds.OWN:

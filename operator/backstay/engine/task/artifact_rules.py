@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from backstay.api import expressions
 from backstay.api.base import Object
-from backstay.api.problems import Invalid, Path, Problem, suggest
+from backstay.api.problems import Invalid, Path, Problem, invalid, suggest
 from backstay.api.resources.artifacts import NO_STORE, FromStep, is_computed, source_of
 from backstay.api.resources.job import JobSpec
 from backstay.api.resources.task import Task
@@ -55,7 +55,7 @@ def _expressions(task: Task | None) -> list[tuple[tuple[str, ...], str]]:
 def require_none(tasks: Iterable[Task | None], path: Path) -> None:
     """For an installation that has no object store. Raises Invalid."""
     if any(task and task.artifacts for task in tasks):
-        raise Invalid([Problem(path, NO_STORE)])
+        raise invalid(path, NO_STORE)
 
 
 def is_from_caller(nodes: Mapping[str, Node], source: FromStep) -> bool:

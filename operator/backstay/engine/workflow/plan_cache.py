@@ -4,6 +4,7 @@ from collections import OrderedDict
 from dataclasses import replace
 
 from backstay.api import limits
+from backstay.api.base import without
 from backstay.api.problems import parse
 from backstay.api.resources.workflow import TemplateSpec
 from backstay.api.stored import values
@@ -24,7 +25,7 @@ class PlanCache:
 
     def plan(self, source: SpecSnapshot, *, secret: bool, images: bool) -> Plan:
         """Like `planner.plan`. The nodes are the caller's own, since a retry changes them."""
-        spec = {name: value for name, value in source.spec.items() if name not in _ARGS}
+        spec = without(source.spec, *_ARGS)
         shared = self._shared(source.model_copy(update={"spec": spec, "call": None}), secret, images)
         given = parse(
             TemplateSpec, {name: source.spec[name] for name in _ARGS if name in source.spec}, ("spec",)

@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager, suppress
 
 from backstay.api import kinds
-from backstay.api.base import Object
+from backstay.api.base import Object, without
 from backstay.api.kinds import Kind
 from backstay.api.stored.fields import version_of
 from backstay.kube.apiserver import protobuf, replies
@@ -107,7 +107,7 @@ class KubeStore:
     async def create(self, body: Object) -> Object:
         kind = kinds.BY_NAME[body["kind"]]
         collection = path(kind, body["metadata"].get("namespace", ""))
-        body = {key: value for key, value in body.items() if key != "status"}
+        body = without(body, "status")
         if protobuf.suits(body):
             reply = await self._server.call(
                 "POST", collection, protobuf.encode(body), more_headers=_WITHOUT_ECHO

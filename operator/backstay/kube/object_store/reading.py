@@ -95,8 +95,7 @@ class ReaderKeys:
         self._context = context
         self._address = {"serviceNamespace": service_namespace, "service": service}
         self._checked: dict[str, datetime] = {}
-        for kind in (kinds.JOB, kinds.WORKFLOW):
-            context.cache.listen(kind, self._changed)
+        context.cache.listen(kinds.RUNS, self._changed)
 
     def needed_in(self, namespace: str) -> None:
         now = self._context.clock.now()

@@ -40,8 +40,7 @@ class Batches:
         context.reconcilers[kinds.JOB_BATCH.name] = self.reconcile
         context.cache.listen(kinds.JOB_BATCH, self._changed)
         context.cache.listen(kinds.JOB, self._job_changed)
-        for kind in (kinds.WORKER, kinds.QUEUE):
-            context.cache.listen(kind, self._definition_changed)
+        context.cache.listen((kinds.WORKER, kinds.QUEUE), self._definition_changed)
 
     def _changed(self, old: Object | None, new: Object | None) -> None:
         context, uid = self._context, uid_of(new or old or {})

@@ -66,8 +66,9 @@ class Cache:
         """The highest resourceVersion of any API object seen."""
         self._listeners: dict[str, list[Listener]] = {kind.name: [] for kind in kinds.OWN}
 
-    def listen(self, kind: Kind, listener: Listener) -> None:
-        self._listeners[kind.name].append(listener)
+    def listen(self, to: Kind | tuple[Kind, ...], listener: Listener) -> None:
+        for kind in to if isinstance(to, tuple) else [to]:
+            self._listeners[kind.name].append(listener)
 
     def get(self, kind: Kind, namespace: str, name: str) -> Object | None:
         return self.named(kind, namespace).get(name)

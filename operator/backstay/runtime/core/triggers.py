@@ -27,12 +27,10 @@ def _dealings_with_caller(workflow: Object) -> tuple[object, ...]:
 class Triggers:
     def __init__(self, context: Context) -> None:
         self._context = context
-        for kind in (kinds.JOB, kinds.WORKFLOW):
-            context.cache.listen(kind, self._family_changed)
-            context.cache.listen(kind, self._keys_changed)
+        context.cache.listen(kinds.RUNS, self._family_changed)
+        context.cache.listen(kinds.RUNS, self._keys_changed)
         context.cache.listen(kinds.JOB, self._deps_changed)
-        for kind in (kinds.WORKER, kinds.TEMPLATE):
-            context.cache.listen(kind, self._definitions_changed)
+        context.cache.listen((kinds.WORKER, kinds.TEMPLATE), self._definitions_changed)
 
     def _family_changed(self, old: Object | None, new: Object | None) -> None:
         if not _is_news_to_parent(old, new):

@@ -8,7 +8,7 @@ from typing import TypeVar
 from backstay.api import kinds, limits, names
 from backstay.api.base import Object, Owner
 from backstay.api.stored import values
-from backstay.api.stored.fields import is_final, owner_of, parent_of, uid_of, version_of
+from backstay.api.stored.fields import address_of, is_final, owner_of, parent_of, uid_of, version_of
 from backstay.api.stored.journal import is_journalled
 from backstay.engine import journalling
 from backstay.engine.actions import Action, Ask, Save, Spawn
@@ -67,9 +67,7 @@ class Writer:
         )
         if is_journalled(meta["uid"]):
             return self._members.patch(body, patch)
-        return await self._written(
-            body, self._store.patch(kinds.BY_NAME[body["kind"]], meta["namespace"], meta["name"], patch)
-        )
+        return await self._written(body, self._store.patch(*address_of(body), patch))
 
     async def finalizer(self, body: Object, name: str, *, wanted: bool) -> Object:
         held = body["metadata"].get("finalizers", [])
@@ -81,11 +79,10 @@ class Writer:
 
     async def create(self, body: Object) -> Object:
         """Names are derived from the creator's UID, so one that is taken was taken by an earlier try."""
-        meta = body["metadata"]
         try:
             created = await self._store.create(body)
         except AlreadyExists:
-            found = await self._store.get(kinds.BY_NAME[body["kind"]], meta["namespace"], meta["name"])
+            found = await self._store.get(*address_of(body))
             if found is None:
                 raise
             created = found
@@ -101,9 +98,7 @@ class Writer:
         if is_journalled(meta["uid"]):
             self._members.delete(body)
         else:
-            await self._store.delete(
-                kinds.BY_NAME[body["kind"]], meta["namespace"], meta["name"], meta["uid"]
-            )
+            await self._store.delete(*address_of(body), meta["uid"])
 
     async def perform(
         self, namespace: str, action: Action, value_owner: Owner, labels: dict[str, str]
@@ -171,6 +166,5 @@ class Writer:
             self._fenced.discard(uid_of(old))
 
     async def refresh(self, body: Object) -> None:
-        meta = body["metadata"]
-        found = await self._store.get(kinds.BY_NAME[body["kind"]], meta["namespace"], meta["name"])
+        found = await self._store.get(*address_of(body))
         self._cache.put(found) if found else self._cache.remove(body)

@@ -1,11 +1,11 @@
 """Reads what an attempt is given: its args, its deps' outputs and its batch."""
 
-from backstay.api import limits, names
+from backstay.api import limits
 from backstay.api.base import Object
 from backstay.api.problems import Invalid, suggest
 from backstay.api.resources.job import Job
 from backstay.api.stored import entries, values
-from backstay.api.stored.fields import uid_of
+from backstay.api.stored.fields import anchor_or_self, uid_of
 from backstay.concurrency import together
 from backstay.engine.fanout import batch_job
 from backstay.engine.job import deps as job_deps
@@ -116,9 +116,7 @@ class Inputs:
 
     def _owner(self, body: Object) -> Object:
         """For `resource.deleteWithRun`. A run's anchor outlasts the undo that deleting the run causes."""
-        root = self._context.cache.lineage(body)[0]
-        own = {"apiVersion": names.API_VERSION, "kind": root["kind"], "name": root["metadata"]["name"]}
-        return root.get("status", {}).get("anchor") or own | {"uid": uid_of(root)}
+        return anchor_or_self(self._context.cache.lineage(body)[0]).dump()
 
     def _principal(self, body: Object) -> Object:
         """A rescue or a reminder reads the outputs that the Job above it can read."""

@@ -6,7 +6,7 @@ from backstay.api import kinds
 from backstay.api.base import Object, Owner, creation_time, merge_patch
 from backstay.api.kinds import Kind
 from backstay.api.stored import journal
-from backstay.api.stored.fields import anchor_or_self, parent_of, uid_of, version_of
+from backstay.api.stored.fields import address_of, anchor_or_self, parent_of, uid_of, version_of
 from backstay.api.stored.journal import EarlyStatus, Entry, family_of, is_journalled
 from backstay.ports import Clock, Conflict, NotFound, Refused, Store
 from backstay.runtime.core.cache import Cache
@@ -39,7 +39,7 @@ class Members:
     def create(self, body: Object) -> Object:
         """Returns any object that has its name already. Raises Refused."""
         meta, root = body["metadata"], family_of(parent_of(body) or "")
-        if found := self._cache.get(kinds.BY_NAME[body["kind"]], meta["namespace"], meta["name"]):
+        if found := self._cache.get(*address_of(body)):
             return found
         log, stamp = self._logs.of(meta["namespace"]), self._stamp()
         if root not in log.contents.families:

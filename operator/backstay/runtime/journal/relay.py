@@ -27,8 +27,7 @@ class Relay:
         self._context = context
         self._passed: dict[str, _Passed] = {}
         """By the UID of the real Workflow."""
-        for kind in (kinds.JOB, kinds.WORKFLOW):
-            context.cache.listen(kind, self._changed)
+        context.cache.listen(kinds.RUNS, self._changed)
 
     def is_waiting(self, root: str) -> bool:
         """Whether the run's request can get no further until its member has answered one."""

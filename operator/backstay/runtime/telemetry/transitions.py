@@ -38,5 +38,4 @@ def follow(operator: Operator, tell: Callable[[Transition], None]) -> None:
         if old and new and operator.ready.is_set() and old.get("status") != new.get("status"):
             tell(Transition(new, old.get("status", {}), new.get("status", {})))
 
-    for kind in (kinds.JOB, kinds.WORKFLOW):
-        operator.cache.listen(kind, changed)
+    operator.cache.listen(kinds.RUNS, changed)

@@ -31,13 +31,8 @@ def read_head(body: Object) -> WorkflowHeader:
     spec = body["spec"]
     link = parse(Link, spec["link"], ("spec", "link")) if "link" in spec else None
     status = parse(WorkflowStatus, body.get("status", {}), ("status",))
-    return WorkflowHeader(
-        Metadata.model_validate(body["metadata"]),
-        status,
-        link,
-        bool(spec.get("cancel")),
-        bool(spec.get("suspend")),
-    )
+    metadata = Metadata.model_validate(body["metadata"])
+    return WorkflowHeader(metadata, status, link, bool(spec.get("cancel")), bool(spec.get("suspend")))
 
 
 class RunRegistry:
@@ -140,20 +135,13 @@ class RunRegistry:
 
     def apply_stop_requests(self, active: LiveRun) -> None:
         """Take in a cancel, a deletion, the deadline or a caller's order to stop."""
-        if (
-            body := self._context.cache.by_uid(active.head.metadata.uid)
-        ) is None or active.run.ledger.stage != "Forward":
+        body, run = self._context.cache.by_uid(active.head.metadata.uid), active.run
+        if body is None or run.ledger.stage != "Forward":
             return
-        active.head = self.head(body)
-        if stop := run_status.stop_cause(
-            active.head, self.directive(body), active.deadline, self._context.clock.now()
-        ):
-            cause = (
-                stop[1]
-                if active.run.ledger.cause
-                else run_status.with_context(stop[1], active.run, active.jobs)
-            )
-            active.changed |= active.run.halt("Stop" if stop[0] == Directive.STOP else "Drain", cause)
+        active.head, now = self.head(body), self._context.clock.now()
+        if stop := run_status.stop_cause(active.head, self.directive(body), active.deadline, now):
+            cause = stop[1] if run.ledger.cause else run_status.with_context(stop[1], run, active.jobs)
+            active.changed |= run.halt("Stop" if stop[0] == Directive.STOP else "Drain", cause)
 
     def directive(self, body: Object) -> Directive:
         """The strictest directive of the Jobs and Workflows that this one is part of."""
@@ -184,11 +172,8 @@ class RunRegistry:
             unread = parent["kind"] == kinds.WORKFLOW.name and (
                 not active or uid_of(body) in active.unchecked
             )
-            told = max(
-                told,
-                Directive.PAUSE if spec.get("suspend") or unread else told,
-                active.directive if active else told,
-            )
+            own = Directive.PAUSE if spec.get("suspend") or unread else Directive.GO
+            told = max(told, own, active.directive if active else told)
             body = parent
         return Directive.STOP
 
