@@ -5350,6 +5350,17 @@ spec:
                           type: string
                           minLength: 1
                           maxLength: 1024
+                  targets:
+                    description: A step's name, a list of them, or an expression on `args`. Steps that these do not need are skipped.
+                    x-kubernetes-preserve-unknown-fields: true
+                  runLabels:
+                    description: Labels for the Workflow itself. Values may hold expressions on `args`.
+                    type: object
+                    maxProperties: 64
+                    additionalProperties:
+                      type: string
+                      minLength: 1
+                      maxLength: 4096
                   result:
                     description: 'The run''s result: an expression, or a value that holds some.'
                     x-kubernetes-preserve-unknown-fields: true

@@ -4508,6 +4508,17 @@ spec:
                 x-kubernetes-validations:
                 - rule: size(self) > 500 || !self.exists(s, has(s.command) && has(s.handler) && !(has(s.pool) && has(s.pool.port)))
                   message: 'command and handler are both set on a step: keep one; `backstay lint` gives its line'
+              targets:
+                description: A step's name, a list of them, or an expression on `args`. Steps that these do not need are skipped.
+                x-kubernetes-preserve-unknown-fields: true
+              runLabels:
+                description: Labels for the Workflow itself. Values may hold expressions on `args`.
+                type: object
+                maxProperties: 64
+                additionalProperties:
+                  type: string
+                  minLength: 1
+                  maxLength: 4096
               result:
                 description: 'The run''s result: an expression, or a value that holds some.'
                 x-kubernetes-preserve-unknown-fields: true

@@ -20,5 +20,6 @@ workflow:
 - steps
 - onStart
 - finally
+- targets
 - workspace
 - link

@@ -4498,6 +4498,17 @@ spec:
                   x-kubernetes-validations:
                   - rule: '!(has(self.command) && has(self.handler)) || has(self.pool) && has(self.pool.port)'
                     message: 'command and handler are both set: keep one'
+              targets:
+                description: A step's name, a list of them, or an expression on `args`. Steps that these do not need are skipped.
+                x-kubernetes-preserve-unknown-fields: true
+              runLabels:
+                description: Labels for the Workflow itself. Values may hold expressions on `args`.
+                type: object
+                maxProperties: 64
+                additionalProperties:
+                  type: string
+                  minLength: 1
+                  maxLength: 4096
               result:
                 description: 'The run''s result: an expression, or a value that holds some.'
                 x-kubernetes-preserve-unknown-fields: true

@@ -142,6 +142,10 @@ class TemplateSpec(Defaults):
         None, alias="finally", max_length=limits.FINALLY_STEPS
     )
     """Steps that run last, whatever happened. They see the outcome in `workflow`."""
+    targets: Annotated[Any, Scope.GRAPH] = None
+    """A step's name, a list of them, or an expression on `args`. Steps that these do not need are skipped."""
+    run_labels: Annotated[dict[str, Expression] | None, Scope.OWN] = Field(None, max_length=64)
+    """Labels for the Workflow itself. Values may hold expressions on `args`."""
     result: Annotated[Any, Scope.OWN] = None
     """The run's result: an expression, or a value that holds some."""
     on_failure: Annotated[Literal["Compensate", "Continue", "Hold"] | None, Scope.OWN] = None

@@ -16,7 +16,7 @@ from backstay.api.problems import Invalid, Path, Problem, format_path, suggest
 from backstay.api.resources.parameter import Parameter
 from backstay.api.stored import values
 from backstay.engine.task import artifact_rules, inheritance, programs
-from backstay.engine.workflow import computed_settings, planner
+from backstay.engine.workflow import computed_settings, planner, run_settings
 from backstay.engine.workflow.mistakes import MOST
 from backstay.engine.workflow.plan import Node, Plan
 
@@ -74,6 +74,7 @@ def problems(
         for name, node in islice(artifact_rules.needed_from_caller(plan.nodes), MOST):
             message = f"it gets caller/{name}, and no step calls this run: call it as a sub-flow"
             found.append(Problem((*node.path, "artifacts", "get"), message))
+    found = found or run_settings.problems(plan, complete=complete, secret=secret, called=called)
     # A misspelt arg is also a missing one, and saying so for each step that reads it would not help.
     return found or list(islice(_within(plan, args, _Calls(plan), certain=True), MOST))
 
@@ -132,9 +133,13 @@ def _within(plan: Plan, args: _Args, calls: _Calls, *, certain: bool) -> Iterato
     if certain:
         yield from _missing(plan, args)
     for node in plan.nodes.values():
-        sure = certain and not plan.may_skip(node)
+        sure = certain and not plan.may_skip(node) and _is_surely_wanted(plan, node)
         if node.step.workflow and calls.should_check(node, calls.plan_of(node.step.workflow), certain=sure):
             yield from _in_call(plan, node, args, calls, certain=sure)
+
+
+def _is_surely_wanted(plan: Plan, node: Node) -> bool:
+    return node.is_finally or "targets" not in plan.templates
 
 
 def _missing(plan: Plan, args: _Args) -> Iterator[Problem]:
@@ -154,7 +159,7 @@ def _missing(plan: Plan, args: _Args) -> Iterator[Problem]:
 
 
 def _certain_reads(plan: Plan) -> Iterator[tuple[str, Path, CompiledValue]]:
-    for node in plan.nodes.values():
+    for node in (each for each in plan.nodes.values() if _is_surely_wanted(plan, each)):
         despite_when = ("when", "items", "range") if node.has_item_condition else ("when",)
         if (step := node.written.hook_of) and plan.may_skip(plan.nodes[step]):
             continue
@@ -163,8 +168,9 @@ def _certain_reads(plan: Plan) -> Iterator[tuple[str, Path, CompiledValue]]:
                 yield f"the step {node.name!r}", node.path, template
         for setting in () if node.step.when else (*node.settings, *node.undo_settings):
             yield f"the step {node.name!r}", (*node.path, *setting.path), setting.value
-    for key, template in plan.templates.items():
-        yield _RUN_FIELDS[key], ("spec", _RUN_FIELDS[key]), template
+    for key, field in _RUN_FIELDS.items():
+        if key in plan.templates:
+            yield field, ("spec", field), plan.templates[key]
 
 
 def _value_at(args: _Args, path: Path) -> Any:

@@ -77,7 +77,7 @@ class Plan:
     nodes: dict[str, Node] = field(default_factory=dict)
     """In graph order, with the `finally` steps last."""
     templates: dict[str, CompiledValue] = field(default_factory=dict)
-    """The run's own compiled expressions, by `result`, `key` and `unique`."""
+    """The run's own compiled expressions, by `result`, `key`, `unique`, `targets` and `runLabels`."""
     secret_result: bool = False
     depth: int = 0
     """How many levels of sub-flows are below it."""

@@ -19,7 +19,7 @@ from backstay.engine.workflow import saga, step_args
 from backstay.engine.workflow.plan import Plan
 from backstay.engine.workflow.progress import RunProgress, passes
 
-_WORK_FIELDS = ("workers", "onStart", "finally", "result", "accumulate", "serialKey")
+_WORK_FIELDS = ("workers", "onStart", "finally", "result", "accumulate", "serialKey", "targets")
 _NAMED = 3
 _TELLING = (WaitsOn.POD, WaitsOn.CLUSTER)
 

@@ -26,6 +26,10 @@ class ExpressionCompiler:
         self._compile(into, "result", spec.result, ("spec", "result"), forward)
         self._compile(into, "key", spec.serial_key, ("spec", "serialKey"), 0)
         self._compile(into, "unique", spec.unique and spec.unique.key, ("spec", "unique", "key"), 0)
+        for field, value in (("targets", spec.targets), ("runLabels", spec.run_labels)):
+            self._compile(into, field, value, ("spec", field), 0)
+            if field in into and "workflow" in into[field].roots:
+                self._mistakes.add(("spec", field), "only args can be read here")
 
     def add_settings(self, node: Node, written: Step) -> None:
         own = self._settings(node, written, node.step, ())

@@ -20,7 +20,7 @@ from backstay.engine import journalling, new_objects
 from backstay.engine.actions import Action, Directive, Save
 from backstay.engine.task import inheritance
 from backstay.engine.task.definitions import Definitions
-from backstay.engine.workflow import new_settings, saga, step_jobs
+from backstay.engine.workflow import new_settings, run_settings, saga, step_jobs
 from backstay.engine.workflow.computed_settings import Values
 from backstay.engine.workflow.plan import Node, Plan
 from backstay.engine.workflow.progress import RunProgress
@@ -77,6 +77,7 @@ class LiveRun:
         self.refusal: Refused | None = None
         """The API server's message, while it refuses an object that the run must create."""
         self._bindings = Bindings(self.run, head.scope(plan))
+        self._wanted = run_settings.wanted_steps(plan)
         self._unstarted: dict[str, Node] = {}
         self._fan_outs: dict[str, FanOutDriver] = {}
         self.stored_course = self.course
@@ -235,6 +236,8 @@ class LiveRun:
             await self.perform(child := new_objects.detached(meta, node.detached, meta.uid, node.name))
             message = f"enqueued as the Job {child.body['metadata']['name']}"
             return StepResult(phase="Completed", reason=Reason.ENQUEUED, message=message, finished_at=now)
+        if not self._wanted >> node.index & 1:
+            return StepResult(phase="Skipped", message="no target needs it")
         name = self.steps.key(node, undo=run.undoing)
         if job := self.context.cache.get(kinds.JOB, self.head.metadata.namespace, name):
             if round_of(job) < run.step(node.name).round:

@@ -19,7 +19,7 @@ from backstay.engine.scheduling.serial_keys import Turn
 from backstay.engine.scheduling.unique_keys import mark_replaced, waiting_for
 from backstay.engine.task import artifact_rules
 from backstay.engine.task.definitions import Missing, gather
-from backstay.engine.workflow import arg_checks, run_status
+from backstay.engine.workflow import arg_checks, run_settings, run_status
 from backstay.engine.workflow.plan import Plan
 from backstay.engine.workflow.plan_cache import PlanCache
 from backstay.engine.workflow.planner import plan
@@ -120,6 +120,8 @@ class WorkflowStarter:
         if context.bucket is None:
             tasks = (task for each in (made, *made.subflows.values()) for task in each.tasks())
             artifact_rules.require_none(tasks, ("spec",))
+        if head.status.arrival is not None:
+            body = await self._labelled(body, head, made)
         if status.arrival is None:
             run_status.accept(head, status, made, context.unique_keys, *context.cache.arrival(body))
         if status.duplicate_of:
@@ -137,12 +139,19 @@ class WorkflowStarter:
         status.serial_key = status.serial_key or run_status.serial_key(head, made)
         turn = take_turn(context, head, status)
         if turn.outcome == "Granted":
-            await self._start(body, head, status, made)
+            await self._start(await self._labelled(body, head, made), head, status, made)
         elif turn.outcome == "Deadlock":
             _end(status, WorkflowPhase.FAILED, Reason.DEADLOCK, turn.message, now)
         else:
             _wait(status, Reason.SERIAL_KEY_HELD, turn.message)
         return now + turn.ask_again_in if turn.ask_again_in else None
+
+    async def _labelled(self, body: Object, head: WorkflowHeader, made: Plan) -> Object:
+        """Only for a run that has its place in line, since a later run could pass it during the write."""
+        labels = {} if head.link else run_settings.labels(made)
+        if labels.items() <= body["metadata"].get("labels", {}).items():
+            return body
+        return await self._context.writer.patch(body, {"labels": labels})
 
     async def _watch_upload(self, body: Object, uid: str, beat: str) -> datetime | None:
         now = self._context.clock.now()
