@@ -32,6 +32,8 @@ DURATIONS = frozenset(
         "timeout",
         "ttl",
         "failedTtl",
+        "podTtl",
+        "failedPodTtl",
     }
 )
 # The keys inside these fields are the user's or Kubernetes', and are never respelled.

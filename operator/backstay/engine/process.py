@@ -25,6 +25,9 @@ class Tag:
     """For a pool's runner: the restarts of its Workers that had been asked for when it was launched."""
     tenant: str | None = None
     """Whose share of `queue` the attempt uses."""
+    ttl: timedelta | None = None
+    """How long an attempt's process is kept once it has ended, if its task says."""
+    failed_ttl: timedelta | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -177,6 +177,16 @@ spec:
                       large:
                         description: Lets a command write an output of full size in place of about 4 KiB, by adding a helper container.
                         type: boolean
+                  podTtl:
+                    description: How long an attempt's own pod is kept once it has ended. Default 30s.
+                    type: string
+                    pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                    maxLength: 64
+                  failedPodTtl:
+                    description: The same, if the attempt failed. Default 30s.
+                    type: string
+                    pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                    maxLength: 64
                   image:
                     description: The container image. A local run ignores it.
                     type: string
@@ -584,6 +594,14 @@ spec:
                             - None
                           large:
                             type: boolean
+                      podTtl:
+                        type: string
+                        pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                        maxLength: 64
+                      failedPodTtl:
+                        type: string
+                        pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                        maxLength: 64
                       image:
                         type: string
                         minLength: 1
@@ -985,6 +1003,16 @@ spec:
                       large:
                         description: Lets a command write an output of full size in place of about 4 KiB, by adding a helper container.
                         type: boolean
+                  podTtl:
+                    description: How long an attempt's own pod is kept once it has ended. Default 30s.
+                    type: string
+                    pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                    maxLength: 64
+                  failedPodTtl:
+                    description: The same, if the attempt failed. Default 30s.
+                    type: string
+                    pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                    maxLength: 64
                   args:
                     description: A JSON object that expressions see as `args`. It is data, and is never evaluated.
                     type: object
@@ -1112,6 +1140,16 @@ spec:
                             large:
                               description: Lets a command write an output of full size in place of about 4 KiB, by adding a helper container.
                               type: boolean
+                        podTtl:
+                          description: How long an attempt's own pod is kept once it has ended. Default 30s.
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        failedPodTtl:
+                          description: The same, if the attempt failed. Default 30s.
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
                         image:
                           description: The container image. A local run ignores it.
                           type: string
@@ -1344,6 +1382,16 @@ spec:
                             large:
                               description: Lets a command write an output of full size in place of about 4 KiB, by adding a helper container.
                               type: boolean
+                        podTtl:
+                          description: How long an attempt's own pod is kept once it has ended. Default 30s.
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        failedPodTtl:
+                          description: The same, if the attempt failed. Default 30s.
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
                         image:
                           description: The container image. A local run ignores it.
                           type: string
@@ -1768,6 +1816,14 @@ spec:
                                   - None
                                 large:
                                   type: boolean
+                            podTtl:
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            failedPodTtl:
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
                             image:
                               type: string
                               minLength: 1
@@ -2103,6 +2159,14 @@ spec:
                                   - None
                                 large:
                                   type: boolean
+                            podTtl:
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            failedPodTtl:
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
                             image:
                               type: string
                               minLength: 1
@@ -2501,6 +2565,14 @@ spec:
                                   - None
                                 large:
                                   type: boolean
+                            podTtl:
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            failedPodTtl:
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
                             image:
                               type: string
                               minLength: 1
@@ -2846,6 +2918,14 @@ spec:
                                   - None
                                 large:
                                   type: boolean
+                            podTtl:
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            failedPodTtl:
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
                             image:
                               type: string
                               minLength: 1
@@ -3199,6 +3279,14 @@ spec:
                             - None
                           large:
                             type: boolean
+                      podTtl:
+                        type: string
+                        pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                        maxLength: 64
+                      failedPodTtl:
+                        type: string
+                        pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                        maxLength: 64
                       image:
                         type: string
                         minLength: 1
@@ -3565,6 +3653,16 @@ spec:
                             large:
                               description: Lets a command write an output of full size in place of about 4 KiB, by adding a helper container.
                               type: boolean
+                        podTtl:
+                          description: How long an attempt's own pod is kept once it has ended. Default 30s.
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        failedPodTtl:
+                          description: The same, if the attempt failed. Default 30s.
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
                         image:
                           description: The container image. A local run ignores it.
                           type: string
@@ -3989,6 +4087,14 @@ spec:
                                   - None
                                 large:
                                   type: boolean
+                            podTtl:
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            failedPodTtl:
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
                             image:
                               type: string
                               minLength: 1
@@ -4324,6 +4430,14 @@ spec:
                                   - None
                                 large:
                                   type: boolean
+                            podTtl:
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            failedPodTtl:
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
                             image:
                               type: string
                               minLength: 1
@@ -4722,6 +4836,14 @@ spec:
                                   - None
                                 large:
                                   type: boolean
+                            podTtl:
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            failedPodTtl:
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
                             image:
                               type: string
                               minLength: 1
@@ -5067,6 +5189,14 @@ spec:
                                   - None
                                 large:
                                   type: boolean
+                            podTtl:
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
+                            failedPodTtl:
+                              type: string
+                              pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                              maxLength: 64
                             image:
                               type: string
                               minLength: 1

@@ -133,6 +133,16 @@ spec:
                   large:
                     description: Lets a command write an output of full size in place of about 4 KiB, by adding a helper container.
                     type: boolean
+              podTtl:
+                description: How long an attempt's own pod is kept once it has ended. Default 30s.
+                type: string
+                pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                maxLength: 64
+              failedPodTtl:
+                description: The same, if the attempt failed. Default 30s.
+                type: string
+                pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                maxLength: 64
               image:
                 description: The container image. A local run ignores it.
                 type: string

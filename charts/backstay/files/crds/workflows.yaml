@@ -137,6 +137,16 @@ spec:
                   large:
                     description: Lets a command write an output of full size in place of about 4 KiB, by adding a helper container.
                     type: boolean
+              podTtl:
+                description: How long an attempt's own pod is kept once it has ended. Default 30s.
+                type: string
+                pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                maxLength: 64
+              failedPodTtl:
+                description: The same, if the attempt failed. Default 30s.
+                type: string
+                pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                maxLength: 64
               args:
                 description: A JSON object that expressions see as `args`. It is data, and is never evaluated.
                 type: object
@@ -264,6 +274,16 @@ spec:
                         large:
                           description: Lets a command write an output of full size in place of about 4 KiB, by adding a helper container.
                           type: boolean
+                    podTtl:
+                      description: How long an attempt's own pod is kept once it has ended. Default 30s.
+                      type: string
+                      pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                      maxLength: 64
+                    failedPodTtl:
+                      description: The same, if the attempt failed. Default 30s.
+                      type: string
+                      pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                      maxLength: 64
                     image:
                       description: The container image. A local run ignores it.
                       type: string
@@ -499,6 +519,16 @@ spec:
                         large:
                           description: Lets a command write an output of full size in place of about 4 KiB, by adding a helper container.
                           type: boolean
+                    podTtl:
+                      description: How long an attempt's own pod is kept once it has ended. Default 30s.
+                      type: string
+                      pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                      maxLength: 64
+                    failedPodTtl:
+                      description: The same, if the attempt failed. Default 30s.
+                      type: string
+                      pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                      maxLength: 64
                     image:
                       description: The container image. A local run ignores it.
                       type: string
@@ -923,6 +953,14 @@ spec:
                               - None
                             large:
                               type: boolean
+                        podTtl:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        failedPodTtl:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
                         image:
                           type: string
                           minLength: 1
@@ -1258,6 +1296,14 @@ spec:
                               - None
                             large:
                               type: boolean
+                        podTtl:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        failedPodTtl:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
                         image:
                           type: string
                           minLength: 1
@@ -1656,6 +1702,14 @@ spec:
                               - None
                             large:
                               type: boolean
+                        podTtl:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        failedPodTtl:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
                         image:
                           type: string
                           minLength: 1
@@ -2001,6 +2055,14 @@ spec:
                               - None
                             large:
                               type: boolean
+                        podTtl:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        failedPodTtl:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
                         image:
                           type: string
                           minLength: 1
@@ -2354,6 +2416,14 @@ spec:
                         - None
                       large:
                         type: boolean
+                  podTtl:
+                    type: string
+                    pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                    maxLength: 64
+                  failedPodTtl:
+                    type: string
+                    pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                    maxLength: 64
                   image:
                     type: string
                     minLength: 1
@@ -2720,6 +2790,16 @@ spec:
                         large:
                           description: Lets a command write an output of full size in place of about 4 KiB, by adding a helper container.
                           type: boolean
+                    podTtl:
+                      description: How long an attempt's own pod is kept once it has ended. Default 30s.
+                      type: string
+                      pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                      maxLength: 64
+                    failedPodTtl:
+                      description: The same, if the attempt failed. Default 30s.
+                      type: string
+                      pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                      maxLength: 64
                     image:
                       description: The container image. A local run ignores it.
                       type: string
@@ -3144,6 +3224,14 @@ spec:
                               - None
                             large:
                               type: boolean
+                        podTtl:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        failedPodTtl:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
                         image:
                           type: string
                           minLength: 1
@@ -3479,6 +3567,14 @@ spec:
                               - None
                             large:
                               type: boolean
+                        podTtl:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        failedPodTtl:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
                         image:
                           type: string
                           minLength: 1
@@ -3877,6 +3973,14 @@ spec:
                               - None
                             large:
                               type: boolean
+                        podTtl:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        failedPodTtl:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
                         image:
                           type: string
                           minLength: 1
@@ -4222,6 +4326,14 @@ spec:
                               - None
                             large:
                               type: boolean
+                        podTtl:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        failedPodTtl:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
                         image:
                           type: string
                           minLength: 1

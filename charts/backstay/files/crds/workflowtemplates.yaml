@@ -127,6 +127,16 @@ spec:
                   large:
                     description: Lets a command write an output of full size in place of about 4 KiB, by adding a helper container.
                     type: boolean
+              podTtl:
+                description: How long an attempt's own pod is kept once it has ended. Default 30s.
+                type: string
+                pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                maxLength: 64
+              failedPodTtl:
+                description: The same, if the attempt failed. Default 30s.
+                type: string
+                pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                maxLength: 64
               args:
                 description: A JSON object that expressions see as `args`. It is data, and is never evaluated.
                 type: object
@@ -254,6 +264,16 @@ spec:
                         large:
                           description: Lets a command write an output of full size in place of about 4 KiB, by adding a helper container.
                           type: boolean
+                    podTtl:
+                      description: How long an attempt's own pod is kept once it has ended. Default 30s.
+                      type: string
+                      pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                      maxLength: 64
+                    failedPodTtl:
+                      description: The same, if the attempt failed. Default 30s.
+                      type: string
+                      pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                      maxLength: 64
                     image:
                       description: The container image. A local run ignores it.
                       type: string
@@ -489,6 +509,16 @@ spec:
                         large:
                           description: Lets a command write an output of full size in place of about 4 KiB, by adding a helper container.
                           type: boolean
+                    podTtl:
+                      description: How long an attempt's own pod is kept once it has ended. Default 30s.
+                      type: string
+                      pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                      maxLength: 64
+                    failedPodTtl:
+                      description: The same, if the attempt failed. Default 30s.
+                      type: string
+                      pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                      maxLength: 64
                     image:
                       description: The container image. A local run ignores it.
                       type: string
@@ -913,6 +943,14 @@ spec:
                               - None
                             large:
                               type: boolean
+                        podTtl:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        failedPodTtl:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
                         image:
                           type: string
                           minLength: 1
@@ -1248,6 +1286,14 @@ spec:
                               - None
                             large:
                               type: boolean
+                        podTtl:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        failedPodTtl:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
                         image:
                           type: string
                           minLength: 1
@@ -1646,6 +1692,14 @@ spec:
                               - None
                             large:
                               type: boolean
+                        podTtl:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        failedPodTtl:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
                         image:
                           type: string
                           minLength: 1
@@ -1991,6 +2045,14 @@ spec:
                               - None
                             large:
                               type: boolean
+                        podTtl:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        failedPodTtl:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
                         image:
                           type: string
                           minLength: 1
@@ -2344,6 +2406,14 @@ spec:
                         - None
                       large:
                         type: boolean
+                  podTtl:
+                    type: string
+                    pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                    maxLength: 64
+                  failedPodTtl:
+                    type: string
+                    pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                    maxLength: 64
                   image:
                     type: string
                     minLength: 1
@@ -2710,6 +2780,16 @@ spec:
                         large:
                           description: Lets a command write an output of full size in place of about 4 KiB, by adding a helper container.
                           type: boolean
+                    podTtl:
+                      description: How long an attempt's own pod is kept once it has ended. Default 30s.
+                      type: string
+                      pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                      maxLength: 64
+                    failedPodTtl:
+                      description: The same, if the attempt failed. Default 30s.
+                      type: string
+                      pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                      maxLength: 64
                     image:
                       description: The container image. A local run ignores it.
                       type: string
@@ -3134,6 +3214,14 @@ spec:
                               - None
                             large:
                               type: boolean
+                        podTtl:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        failedPodTtl:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
                         image:
                           type: string
                           minLength: 1
@@ -3469,6 +3557,14 @@ spec:
                               - None
                             large:
                               type: boolean
+                        podTtl:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        failedPodTtl:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
                         image:
                           type: string
                           minLength: 1
@@ -3867,6 +3963,14 @@ spec:
                               - None
                             large:
                               type: boolean
+                        podTtl:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        failedPodTtl:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
                         image:
                           type: string
                           minLength: 1
@@ -4212,6 +4316,14 @@ spec:
                               - None
                             large:
                               type: boolean
+                        podTtl:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
+                        failedPodTtl:
+                          type: string
+                          pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
+                          maxLength: 64
                         image:
                           type: string
                           minLength: 1

@@ -155,6 +155,10 @@ class Defaults(Model):
     """When a failed attempt is tried again."""
     output: Annotated[Output | None, Scope.OUTCOME] = None
     """How the output is read and kept."""
+    pod_ttl: Annotated[Duration | None, Scope.ATTEMPT] = None
+    """How long an attempt's own pod is kept once it has ended. Default 30s."""
+    failed_pod_ttl: Annotated[Duration | None, Scope.ATTEMPT] = None
+    """The same, if the attempt failed. Default 30s."""
 
 
 class WorkerSpec(Defaults):

@@ -59,6 +59,8 @@ class TaskOptions(TypedDict, total=False):
     output: Output | Object | None
     timeout: Span | None
     start_timeout: Span | None
+    pod_ttl: Span | None
+    failed_pod_ttl: Span | None
     await_timeout: Span | None
     run_at: datetime | str | None
     delay: Span | None

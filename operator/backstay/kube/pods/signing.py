@@ -17,6 +17,7 @@ from backstay.engine.process import Launch, Tag
 TAG = f"{GROUP}/tag"
 SIGNATURE = f"{GROUP}/signature"
 SEAL = f"{GROUP}/seal"
+_DURATIONS = ("idle", "ttl", "failed_ttl")
 
 
 class Signer:
@@ -29,7 +30,10 @@ class Signer:
         fields = {"job": tag.job, "queue": tag.queue, "pool": tag.pool, "slots": tag.slots}
         fields |= {} if tag.tenant is None else {"tenant": tag.tenant}
         restarts = {"restarts": tag.restarts} if tag.restarts else {}
-        text = json.dumps(fields | restarts | {"idle": tag.idle.total_seconds()}, separators=(",", ":"))
+        seconds = {
+            name: span.total_seconds() for name in _DURATIONS if (span := getattr(tag, name)) is not None
+        }
+        text = json.dumps(fields | restarts | seconds, separators=(",", ":"))
         return {TAG: text, SIGNATURE: self._sign(launch.namespace, launch.name, text)}
 
     def seal(self, pod: Object) -> dict[str, str]:
@@ -46,8 +50,8 @@ class Signer:
         if SEAL in marks and not _same(marks[SEAL], self._sign(metadata["uid"])):
             return None
         fields = json.loads(marks[TAG])
-        idle = timedelta(seconds=fields["idle"])
-        return Tag(**{**fields, "idle": idle, "restarts": tuple(fields.get("restarts", ()))})
+        spans = {name: timedelta(seconds=fields[name]) for name in _DURATIONS if name in fields}
+        return Tag(**{**fields, **spans, "restarts": tuple(fields.get("restarts", ()))})
 
     def _sign(self, *parts: str) -> str:
         return hmac.digest(self._key, json.dumps(parts).encode(), "sha256").hex()

@@ -62,8 +62,8 @@ class PodCleaner:
             else:
                 await context.launcher.stop(*place)
             return None
-        since, retention = self._unwanted_since.setdefault(place, now), context.settings.pod_retention
-        due = since + (_TIME_TO_EXIT if process.alive or process.lingering else retention)
+        since = self._unwanted_since.setdefault(place, now)
+        due = since + (_TIME_TO_EXIT if process.alive or process.lingering else self._retention(process))
         if due > now:
             return due
         if self._has_unread_log(place) and not process.alive:
@@ -80,3 +80,10 @@ def _has_served(job: Object, process: Process) -> bool:
     status = job.get("status", {})
     is_completed = status.get("phase") == JobPhase.COMPLETED and status.get("reason") != Reason.RESCUED
     return bool(is_completed and status.get("pod") == process.name)
+
+    def _retention(self, process: Process) -> timedelta:
+        """A runner exits with 0 once it has reported a failure, so the Job says how the attempt ended."""
+        status = (self._context.cache.by_uid(process.tag.job) or {}).get("status", {})
+        has_failed = any(error.get("pod") == process.name for error in status.get("errors", ()))
+        chosen = process.tag.failed_ttl if has_failed else process.tag.ttl
+        return self._context.settings.pod_retention if chosen is None else chosen

@@ -95,7 +95,13 @@ class PodCreator:
         launch = Launch(
             namespace=meta.namespace,
             name=pending.pod,
-            tag=Tag(job=meta.uid, queue=decision.status.queue, tenant=decision.status.tenant),
+            tag=Tag(
+                job=meta.uid,
+                queue=decision.status.queue,
+                tenant=decision.status.tenant,
+                ttl=task.pod_ttl,
+                failed_ttl=task.failed_pod_ttl,
+            ),
             task=dollar_signs.for_kubelet(task),
             owner=decision.job.as_owner(),
             labels={**(task.labels or {}), **ours, names.JOB: meta.name},
