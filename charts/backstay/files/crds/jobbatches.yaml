@@ -877,6 +877,41 @@ spec:
                         type: string
                         pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
                         maxLength: 64
+                  answer:
+                    description: 'For an external task: the keys that its answer may have, each declared like a parameter.'
+                    type: object
+                    maxProperties: 256
+                    additionalProperties:
+                      description: One arg that a run accepts.
+                      type: object
+                      properties:
+                        type:
+                          description: Its JSON type. Any by default.
+                          type: string
+                          enum:
+                          - string
+                          - integer
+                          - number
+                          - boolean
+                          - array
+                          - object
+                        default:
+                          description: Its value when it is not given.
+                          x-kubernetes-preserve-unknown-fields: true
+                        required:
+                          description: Whether a run is refused without it. Default false.
+                          type: boolean
+                        enum:
+                          description: The only values that it may have.
+                          type: array
+                          minItems: 1
+                          maxItems: 1000
+                          items:
+                            x-kubernetes-preserve-unknown-fields: true
+                        description:
+                          description: What it is for. An error about the arg quotes this.
+                          type: string
+                          maxLength: 2000
                   ttl:
                     description: Delete the Job this long after it finishes, unless it is Discarded.
                     type: string

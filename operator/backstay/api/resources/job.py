@@ -9,6 +9,7 @@ from backstay.api import limits
 from backstay.api.base import Duration, Key, Model, ObjectName, Resource, Stored, Time
 from backstay.api.resources.cache import Cache
 from backstay.api.resources.link import Link
+from backstay.api.resources.parameter import Parameter
 from backstay.api.resources.scope import Scope
 from backstay.api.resources.status import Progress
 from backstay.api.resources.task import ArgsJson, Task, Unique
@@ -43,6 +44,10 @@ class JobSpec(Task):
     """Jobs and Workflows with the same key run one at a time, in order of arrival."""
     cache: Annotated[Cache | None, Scope.SHARED] = None
     """Use the output of the same program, if that has completed under this key."""
+    answer: Annotated[dict[str, Parameter] | None, Scope.OWN] = Field(
+        None, min_length=1, max_length=limits.PARAMETERS
+    )
+    """For an external task: the keys that its answer may have, each declared like a parameter."""
     cancel: Annotated[bool | None, Scope.OWN] = None
     """Set to true to stop the Job."""
     ttl: Annotated[Duration | None, Scope.OWN] = None

@@ -57,6 +57,12 @@ class Parameter(Model):
         hint = suggest(value, texts) if isinstance(value, str) else ""
         return f"must be one of {choices}{more}, not {describe(value)}{hint}"
 
+    def summary(self) -> str:
+        kind = " or ".join(map(values.dumps, self.enum)) if self.enum else self.type or "any value"
+        absent = "optional" if self.default is None else f"default {values.dumps(self.default)}"
+        purpose = f": {' '.join(self.description.split())}" if self.description else ""
+        return f"{kind}, {'required' if self.required else absent}{purpose}"
+
     def _wrong_type(self, value: Any) -> str | None:
         if self.type is None or type(value) in _TYPES[self.type][0]:
             return None

@@ -96,6 +96,8 @@ class Step(Hook):
     """What undoes the step when the run fails, is cancelled or is deleted unfinished."""
     cache: Cache | None = None
     """Use the output of the same program, if that has completed under this key."""
+    answer: dict[str, Parameter] | None = Field(None, min_length=1, max_length=limits.PARAMETERS)
+    """For an external task: the keys that its answer may have, each declared like a parameter."""
     for_each: ForEach | None = None
     """Run the step once for each item."""
     daemon: Daemon | None = None

@@ -1,7 +1,8 @@
 """Asking at a gate, and at a run that is Held."""
 
 from backstay.api.base import Object
-from backstay.api.problems import Invalid
+from backstay.api.problems import Invalid, parse
+from backstay.api.resources.job import JobSpec
 from backstay.api.stored import values
 from backstay.cli.keyboard import ask
 from backstay.cli.local.activity import title
@@ -10,6 +11,7 @@ from backstay.client.async_client import AsyncClient
 from backstay.client.errors import WrongState
 from backstay.client.ref import Ref
 from backstay.client.submit.build import Json
+from backstay.engine import answers
 
 
 async def put(client: AsyncClient, body: Object) -> bool:
@@ -28,7 +30,11 @@ def _prompt(body: Object, held: bool) -> str:
     if held:
         step = body["status"].get("failedStep", "the step")
         return f"{title(body)} is Held. [r]etry {step}, [c]omplete it, or [u]ndo the run? "
-    return one_line(f"{title(body)} waits for you. Approve it? [y]es, [n]o, or its output as JSON:") + " "
+    declared = parse(JobSpec, body["spec"]).answer
+    shape = f", and {answers.wanted(declared)}" if declared else ""
+    return (
+        one_line(f"{title(body)} waits for you{shape}. Approve it? [y]es, [n]o, or its output as JSON:") + " "
+    )
 
 
 async def _decide(client: AsyncClient, gate: Ref, answer: str) -> bool:

@@ -77,6 +77,7 @@ class JobOptions(TaskOptions, total=False):
     """Jobs, by name or by handle."""
     unique: Unique | Object | bool | None
     cache: Cache | Object | None
+    answer: Object | None
 
 
 class MapOptions(TaskOptions, total=False):

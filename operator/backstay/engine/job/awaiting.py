@@ -2,6 +2,7 @@
 
 from backstay.api.resources.job import JobPhase, Wait
 from backstay.api.resources.status import Reason
+from backstay.engine import answers
 from backstay.engine.actions import Directive
 from backstay.engine.job import groups, key_gates, reminders, rescue, undo_children
 from backstay.engine.job.decision import Decision
@@ -52,5 +53,6 @@ def _external(decision: Decision, wait: Wait) -> None:
         groups.time_out(decision)
     else:
         reminders.start(decision, wait)
-        message = "it waits to be completed or failed from outside" + reminders.last_failure(decision)
+        shape = f"; {answers.wanted(decision.task.answer)}" if decision.task.answer else ""
+        message = "it waits to be completed or failed from outside" + shape + reminders.last_failure(decision)
         decision.rest(JobPhase.AWAITING, Reason.AWAITING_EXTERNAL, message)

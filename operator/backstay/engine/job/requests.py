@@ -36,14 +36,19 @@ def _take_early_answer(decision: Decision) -> None:
     request = parse(Request, values.loads(kept))
     if request.action == "complete":
         # A copy, since a value that was stored before the run started would not outlast the run's deletion.
-        stored = request.output_from
-        text = decision.facts.read(stored) if stored else values.dumps(request.output)
-        if values.is_secret(stored):
-            status.verdict = Verdict(output=decision.save("output", text, request.id, secret=True))
-        else:
-            status.verdict = Verdict(output=decision.save_output(text, request.id))
+        status.verdict = Verdict(output=_saved(decision, request, _output_of(decision, request)))
     elif not status.attempt and reminders.have_stopped(decision):
         _reject(decision, request)
+
+
+def _output_of(decision: Decision, request: Request) -> str:
+    return decision.facts.read(request.output_from) if request.output_from else values.dumps(request.output)
+
+
+def _saved(decision: Decision, request: Request, text: str) -> str | None:
+    if values.is_secret(request.output_from):
+        return decision.save("output", text, request.id, secret=True)
+    return decision.save_output(text, request.id)
 
 
 def _carry_out(decision: Decision, request: Request) -> None:
@@ -59,9 +64,10 @@ def _carry_out(decision: Decision, request: Request) -> None:
     if request.action == "complete":
         secret = inheritance.store(decision.task) == "Secret"
         stored = given_output(request, decision.job.metadata.name, secret=secret)
-        status.verdict = Verdict(
-            output=stored or decision.save_output(values.dumps(request.output), request.id)
-        )
+        if declared := decision.task.answer:
+            text = answers.checked(declared, _output_of(decision, request), secret=values.is_secret(stored))
+            stored = _saved(decision, request, text)
+        status.verdict = Verdict(output=stored or _saved(decision, request, values.dumps(request.output)))
     elif status.children or (status.awaiting and status.awaiting.on != "External"):
         raise Declined("its children are still running: cancel it instead")
     elif status.attempt or not reminders.have_stopped(decision):

@@ -22,6 +22,7 @@ PROGRAM_FIELDS = fields_in(Task, Scope.PROGRAM)
 RUN_DEFAULT_FIELDS = fields_in(Task, Scope.ATTEMPT, Scope.OUTCOME)
 ROUTING_FIELDS = fields_in(Task, Scope.ROUTING)
 UNDO_ATTEMPTS = 10
+NOT_EXTERNAL = "only an external task waits for an answer: set external: true"
 
 # A task that sets the key does not inherit these fields.
 _HIDES = {
@@ -182,10 +183,12 @@ def program_problems(
 ) -> Iterator[Problem]:
     """The reasons why a resolved task cannot run. `images` is false where they are ignored."""
     yield from _cache_problems(task, path)
-    if task.remind and not task.external:
-        yield Problem((*path, "remind"), "only an external task waits for an answer: set external: true")
-    elif task.remind and not (
-        (task.app or (is_served(task) and task.command)) and (task.image or not images)
+    for name in () if task.external else fields(task, ("remind", "answer")):
+        yield Problem((*path, name), NOT_EXTERNAL)
+    if (
+        task.remind
+        and task.external
+        and not ((task.app or (is_served(task) and task.command)) and (task.image or not images))
     ):
         cure = "name a worker that has image and either app or pool.port, and no program but a handler"
         yield Problem((*path, "remind"), f"a reminder is a handler of the task's own worker: {cure}")

@@ -138,6 +138,8 @@ class _Planner:
             node.step = inheritance.secret_by_default(node.step, written.output)
         if not (written.workflow or (inheritance.is_pause(node.step) and not written.daemon)):
             self._check_program(node.step, path)
+        elif written.answer and not node.step.external:
+            self._mistakes.add((*path, "answer"), inheritance.NOT_EXTERNAL)
         self._resolve_undo_and_rescue(node, path, defaults)
         self._check_batches(node, path)
         self._check_daemon(node.step, path)

@@ -66,6 +66,13 @@ def keep(run: RunProgress, node: Node, request: Request, job: Object | None, run
         raise Declined(
             f"outputFrom names a Secret, and the output of {node.name} is not one: set its output.store"
         )
+    if node.step.answer and request.action == "complete":
+        if request.output_from:
+            raise Declined(
+                f"a large or Secret answer is checked by its step: answer once {node.name} has started"
+            )
+        output = answers.checked(node.step.answer, values.dumps(request.output), secret=False)
+        request = request.model_copy(update={"output": values.loads(output)})
     kept = sum(len(each.answer or "") for each in run.ledger.steps.values())
     if kept + len(text := request.text()) > limits.EARLY_ANSWERS:
         raise Declined(

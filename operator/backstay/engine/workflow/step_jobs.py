@@ -115,6 +115,8 @@ class StepJobBuilder:
         spec = new_objects.copied(task)
         if node.step.cache and not self.run.undoing:
             spec["cache"] = node.step.cache.dump()
+        if node.step.answer and not self.run.undoing:
+            spec["answer"] = {name: each.dump() for name, each in node.step.answer.items()}
         if node.rescue and not self.run.undoing:
             spec["rescue"] = new_objects.copied(node.rescue)
         return computed_settings.apply(spec, settings)

@@ -149,8 +149,16 @@ class WorkflowRequests:
     async def _store_output(self, active: LiveRun, node: Node, request: Request) -> str | None:
         meta = active.head.metadata
         output = requests.given_output(request, meta.name, secret=node.secret)
-        if output is None and request.output is not None:
+        text = None if output or request.output is None else values.dumps(request.output)
+        secret = node.secret or values.is_secret(output)
+        if node.step.answer and not node.step.for_each:
+            try:
+                given = text or await self._context.value_store.read(meta.namespace, output)
+            except ValueLost as error:
+                raise Declined(str(error)) from None
+            text = answers.checked(node.step.answer, given, secret=secret)
+        if text:
             name = names.derive(f"{meta.name[:20]}-{node.name}-output", meta.uid, node.name, request.id)
-            output = values.reference(name, secret=False)
-            await active.store(output, values.dumps(request.output))
+            output = values.reference(name, secret=secret)
+            await active.store(output, text)
         return output
