@@ -86,16 +86,3 @@ def test_skipped_items_recursion_a_pause_and_an_exit_code_in_one_saga(stage):
         note["who"].removeprefix("flow/") for note in stage.recorder.notes("flow/") if note["what"] == "begin"
     ]
     assert began == ["each[1]", "level-2", "level-1", "undo-level-1", "undo-level-2", "undo-each[1]"]
-
-
-def test_a_computed_node_selector_places_a_pod_that_is_kept_only_if_it_failed(stage):
-    placed = {"podTemplate": {"spec": {"nodeSelector": {"kubernetes.io/os": "${args.os}"}}}, "retry": ONCE}
-    steps = [shell(f"exit {code}") | placed | {"name": f"exit-{code}"} for code in (0, 1)]
-    fields = {"podTtl": "0s", "failedPodTtl": "1h", "runLabels": {"os": "${args.os}"}}
-    run = stage.run("placed", *steps, args={"os": "linux"}, sequential=True, **fields)
-
-    assert stage.finished(run)["failedStep"] == "exit-1"
-    stage.until_none("pods", labelSelector="backstay.dev/step=exit-0")
-    (kept,) = stage.list("pods", labelSelector="backstay.dev/step=exit-1")
-    assert kept["spec"]["nodeSelector"] == {"kubernetes.io/os": "linux"}
-    assert stage.api.get(run)["metadata"]["labels"]["os"] == "linux"

@@ -37,7 +37,17 @@ DURATIONS = frozenset(
     }
 )
 # The keys inside these fields are the user's or Kubernetes', and are never respelled.
-_VERBATIM = ("answer", "artifacts", "labels", "resources", "podTemplate", "headers", "body", "manifest", "patch")
+_VERBATIM = (
+    "answer",
+    "artifacts",
+    "labels",
+    "resources",
+    "podTemplate",
+    "headers",
+    "body",
+    "manifest",
+    "patch",
+)
 _SNAKE = re.compile(r"(?<=[a-z0-9])_([a-z])")
 
 

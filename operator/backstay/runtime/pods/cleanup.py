@@ -49,6 +49,13 @@ class PodCleaner:
         if process := self._context.processes.get(*place):
             self._process_changed(process)
 
+    def _retention(self, process: Process) -> timedelta:
+        """A runner exits with 0 once it has reported a failure, so the Job says how the attempt ended."""
+        status = (self._context.cache.by_uid(process.tag.job) or {}).get("status", {})
+        has_failed = any(error.get("pod") == process.name for error in status.get("errors", ()))
+        chosen = process.tag.failed_ttl if has_failed else process.tag.ttl
+        return self._context.settings.pod_retention if chosen is None else chosen
+
     async def reconcile(self, place: PodKey) -> datetime | None:
         context, now = self._context, self._context.clock.now()
         process = context.processes.get(*place)
@@ -80,10 +87,3 @@ def _has_served(job: Object, process: Process) -> bool:
     status = job.get("status", {})
     is_completed = status.get("phase") == JobPhase.COMPLETED and status.get("reason") != Reason.RESCUED
     return bool(is_completed and status.get("pod") == process.name)
-
-    def _retention(self, process: Process) -> timedelta:
-        """A runner exits with 0 once it has reported a failure, so the Job says how the attempt ended."""
-        status = (self._context.cache.by_uid(process.tag.job) or {}).get("status", {})
-        has_failed = any(error.get("pod") == process.name for error in status.get("errors", ()))
-        chosen = process.tag.failed_ttl if has_failed else process.tag.ttl
-        return self._context.settings.pod_retention if chosen is None else chosen
