@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import Annotated, Any
 
 from pydantic import (
@@ -71,6 +72,8 @@ def creation_time(moment: datetime) -> str:
     return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
+# A status is written and read several times over, with mostly the same times in it.
+@lru_cache(maxsize=1024)
 def format_time(value: datetime) -> str:
     return value.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
 
@@ -79,8 +82,11 @@ _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)
 
 
 def _read_time(value: object) -> object:
-    if not isinstance(value, str):
-        return value
+    return _parse_time(value) if isinstance(value, str) else value
+
+
+@lru_cache(maxsize=1024)
+def _parse_time(value: str) -> datetime:
     if not _RFC_3339.fullmatch(value):
         raise ValueError(f"{value!r:.60} is not a time: write it with its zone, as in 2030-01-31T09:00:00Z")
     return datetime.fromisoformat(value)

@@ -7,6 +7,7 @@ import sys
 from typing import Any
 
 import kopf
+import uvloop
 from pythonjsonlogger.json import JsonFormatter
 from yarl import URL
 
@@ -87,7 +88,7 @@ def main() -> None:
     # A step makes thousands of objects and hardly any cycles, so frequent collections would find nothing.
     gc.set_threshold(10_000)
     try:
-        asyncio.run(_run(env))
+        uvloop.run(_run(env))
     except Deposed:
         log.error("exiting: the Lease was not renewed in time, so another replica may be leading")
         sys.exit(1)

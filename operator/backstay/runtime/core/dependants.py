@@ -29,6 +29,10 @@ def _originals(body: Object | None) -> set[_Name]:
     return {_name_of(body, original)} if body and original else set()
 
 
+def _names_another(body: Object | None) -> bool:
+    return body is not None and ("deps" in body["spec"] or "duplicateOf" in body.get("status", ()))
+
+
 class Dependants:
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
@@ -71,7 +75,7 @@ class Dependants:
         return list(filter(None, map(self._cache.by_uid, sorted(index.get(_name_of(body), ())))))
 
     def _changed(self, old: Object | None, new: Object | None) -> None:
-        if not any(each and ("deps" in each["spec"] or _originals(each)) for each in (old, new)):
+        if not (_names_another(old) or _names_another(new)):
             return
         uid = uid_of(new or old or {})
         for index, named_by in ((self._dependants, _deps), (self._duplicates, _originals)):

@@ -1,8 +1,9 @@
 """Prometheus metrics. No label takes a name that grows with the work, such as a Job's."""
 
 from collections import Counter as Tally
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
+from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 from prometheus_client.core import GaugeMetricFamily
@@ -33,11 +34,15 @@ class Metrics(Collector):
         self._operator = operator
         self._known: set[tuple[str, str]] = set()
 
-        def counter(name: str, text: str, labels: list[str]) -> Counter:
-            return Counter(f"backstay_{name}", text, labels, registry=registry)
+        # Each gives the series for some labels. Finding one costs more than counting in it.
+        def counter(name: str, text: str, labels: list[str]) -> Callable[..., Counter]:
+            return cache(Counter(f"backstay_{name}", text, labels, registry=registry).labels)
 
-        def histogram(name: str, text: str, labels: list[str], buckets: tuple[float, ...]) -> Histogram:
-            return Histogram(f"backstay_{name}_seconds", text, labels, buckets=buckets, registry=registry)
+        def histogram(
+            name: str, text: str, labels: list[str], buckets: tuple[float, ...]
+        ) -> Callable[..., Histogram]:
+            full_name = f"backstay_{name}_seconds"
+            return cache(Histogram(full_name, text, labels, buckets=buckets, registry=registry).labels)
 
         self._jobs = counter("jobs_finished", "Jobs that became final.", [*_QUEUE, "phase"])
         self._failures = counter("attempt_failures", "Attempts that failed.", [*_QUEUE, "reason"])
@@ -56,7 +61,7 @@ class Metrics(Collector):
         registry.register(self)
 
     def called(self, method: str, seconds: float, error: BaseException | None) -> None:
-        self._calls.labels(method, type(error).__name__ if error else "OK").observe(seconds)
+        self._calls(method, type(error).__name__ if error else "OK").observe(seconds)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         context, queues = self._operator.context, self._operator.queues
@@ -102,28 +107,28 @@ class Metrics(Collector):
 
     def _passed(self, reconciler: Reconciler, seconds: float, error: Exception | None) -> None:
         name = getattr(reconciler, "__qualname__", "").partition(".")[0]
-        self._passes.labels(name).observe(seconds)
+        self._passes(name).observe(seconds)
         if error and not isinstance(error, Conflict | NotFound):
-            self._errors.labels(name).inc()
+            self._errors(name).inc()
 
     def _count(self, change: Transition) -> None:
         before, after, namespace = change.before, change.after, change.body["metadata"]["namespace"]
         finished = change.phase if "finishedAt" in after else None
         if change.body["kind"] == kinds.WORKFLOW.name:
             if finished:
-                self._runs.labels(self._namespace(namespace), finished).inc()
+                self._runs(self._namespace(namespace), finished).inc()
             return
         queue = self._bounded(namespace, after.get("queue", ""))
         if finished and not entries.is_carrier(change.body):
-            self._jobs.labels(*queue, finished).inc()
+            self._jobs(*queue, finished).inc()
         if finished == "Discarded" and change.is_undo:
-            self._undo_failures.labels(self._namespace(namespace)).inc()
+            self._undo_failures(self._namespace(namespace)).inc()
         if failure := change.failure:
-            self._failures.labels(*queue, failure["reason"] if failure["reason"] in _REASONS else OTHER).inc()
+            self._failures(*queue, failure["reason"] if failure["reason"] in _REASONS else OTHER).inc()
         if "attempt" in after and "attempt" not in before:
-            self._waits.labels(*queue).observe(self._waited(change))
+            self._waits(*queue).observe(self._waited(change))
         elif "attempt" in before and "attempt" not in after:
-            self._attempts.labels(*queue).observe(self._since(before["attemptedAt"]))
+            self._attempts(*queue).observe(self._since(before["attemptedAt"]))
 
     def _count_entries(self, old: Object | None, new: Object | None) -> None:
         """Those that have become Jobs are counted as such."""
@@ -132,7 +137,7 @@ class Metrics(Collector):
             before = entries.tally(old)
             for phase, count in entries.tally(new).items():
                 if phase in FINAL_PHASES and count > before[phase]:
-                    self._jobs.labels(*queue, phase).inc(count - before[phase])
+                    self._jobs(*queue, phase).inc(count - before[phase])
 
     def _waited(self, start: Transition) -> float:
         since = self._since(start.before.get("dueAt") or start.body["metadata"]["creationTimestamp"])
