@@ -1,4 +1,4 @@
-"""The client. Each method is a thin door to the module that does the work."""
+"""The client. Each method calls the module in `submit`, `read` or `control` that does the work."""
 
 from __future__ import annotations
 

@@ -28,8 +28,8 @@ P = ParamSpec("P")
 A_co = TypeVar("A_co", covariant=True)
 
 
-class _Front(Generic[A_co]):
-    """The blocking face of an asynchronous object."""
+class _Blocking(Generic[A_co]):
+    """Holds an asynchronous object, and the Driver that runs its calls."""
 
     def __init__(self, inner: A_co, driver: Driver) -> None:
         self._inner, self._driver = inner, driver
@@ -37,9 +37,9 @@ class _Front(Generic[A_co]):
 
 def _runs(
     method: Callable[Concatenate[A, P], Coroutine[Any, Any, T]], *, waits: bool = False
-) -> Callable[Concatenate[_Front[A], P], T]:
+) -> Callable[Concatenate[_Blocking[A], P], T]:
     @wraps(method)
-    def call(self: _Front[A], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    def call(self: _Blocking[A], /, *args: P.args, **kwargs: P.kwargs) -> T:
         return (self._driver.wait if waits else self._driver.run)(method(self._inner, *args, **kwargs))
 
     return call
@@ -47,9 +47,9 @@ def _runs(
 
 def _starts(
     method: Callable[Concatenate[A, P], Coroutine[Any, Any, AsyncHandle]],
-) -> Callable[Concatenate[_Front[A], P], Handle]:
+) -> Callable[Concatenate[_Blocking[A], P], Handle]:
     @wraps(method)
-    def call(self: _Front[A], /, *args: P.args, **kwargs: P.kwargs) -> Handle:
+    def call(self: _Blocking[A], /, *args: P.args, **kwargs: P.kwargs) -> Handle:
         return Handle(self._driver.run(method(self._inner, *args, **kwargs)), self._driver)
 
     return call
@@ -57,9 +57,9 @@ def _starts(
 
 def _starts_many(
     method: Callable[Concatenate[A, P], Coroutine[Any, Any, list[AsyncHandle]]],
-) -> Callable[Concatenate[_Front[A], P], list[Handle]]:
+) -> Callable[Concatenate[_Blocking[A], P], list[Handle]]:
     @wraps(method)
-    def call(self: _Front[A], /, *args: P.args, **kwargs: P.kwargs) -> list[Handle]:
+    def call(self: _Blocking[A], /, *args: P.args, **kwargs: P.kwargs) -> list[Handle]:
         # A generator is read here, since it may be tied to this thread, as an SQLite cursor is.
         given: Any = [_gathered(each) for each in args]
         named: Any = {key: _gathered(each) for key, each in kwargs.items()}
@@ -80,11 +80,11 @@ def _gathered(argument: object) -> object:
 
 def _streams(
     method: Callable[Concatenate[A, P], AsyncGenerator[T, None]], *, by: int = 1
-) -> Callable[Concatenate[_Front[A], P], Generator[T, None, None]]:
+) -> Callable[Concatenate[_Blocking[A], P], Generator[T, None, None]]:
     """`by` is how many items to fetch in one trip to the loop. Above 1 it is for streams that never idle."""
 
     @wraps(method)
-    def call(self: _Front[A], /, *args: P.args, **kwargs: P.kwargs) -> Generator[T, None, None]:
+    def call(self: _Blocking[A], /, *args: P.args, **kwargs: P.kwargs) -> Generator[T, None, None]:
         stream = method(self._inner, *args, **kwargs)
         try:
             while taken := self._driver.wait(_take(stream, by)):
@@ -110,12 +110,12 @@ async def _close(stream: AsyncGenerator[Any, None]) -> None:
     await stream.aclose()
 
 
-class Handle(Ref, _Front[AsyncHandle]):
+class Handle(Ref, _Blocking[AsyncHandle]):
     """Has `kind`, `name` and `uid`. While it lives, its result is kept, even if the object is pruned."""
 
     def __init__(self, inner: AsyncHandle, driver: Driver) -> None:
         Ref.__init__(self, inner.kind, inner.name, inner.uid, inner)
-        _Front.__init__(self, inner, driver)
+        _Blocking.__init__(self, inner, driver)
 
     result = _runs(AsyncHandle.result, waits=True)
     wait = _runs(AsyncHandle.wait, waits=True)
@@ -135,7 +135,7 @@ class MapHandle(Handle):
 
     def __init__(self, inner: AsyncMapHandle, driver: Driver) -> None:
         super().__init__(inner, driver)
-        self._map = _Front(inner, driver)
+        self._map = _Blocking(inner, driver)
 
     def results(self, timeout: float | None = None) -> Generator[Any, None, None]:
         """Wait for the run to complete, then give each output in input order: None for a failed item."""
@@ -149,25 +149,25 @@ class MapHandle(Handle):
         return _runs(AsyncMapHandle.progress)(self._map)
 
 
-class BlockingCache(_Front[CacheEntries]):
+class BlockingCache(_Blocking[CacheEntries]):
     list = _runs(CacheEntries.list)
     clear = _runs(CacheEntries.clear)
 
 
-class BlockingDead(_Front[Dead]):
+class BlockingDead(_Blocking[Dead]):
     list = _runs(Dead.list)
     replay = _runs(Dead.replay)
     delete = _runs(Dead.delete)
 
 
-class BlockingQueues(_Front[Queues]):
+class BlockingQueues(_Blocking[Queues]):
     list = _runs(Queues.list)
     scale = _runs(Queues.scale)
     suspend = _runs(Queues.suspend)
     resume = _runs(Queues.resume)
 
 
-class Client(_Front[AsyncClient]):
+class Client(_Blocking[AsyncClient]):
     """AsyncClient's methods, blocking. It connects at once, and any thread may use it."""
 
     def __init__(

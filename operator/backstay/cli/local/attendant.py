@@ -17,7 +17,7 @@ from backstay.client.ref import Ref
 from backstay.concurrency import stop
 from backstay.ports import NotFound
 
-_BREATH = 0.02
+_PAUSE = 0.02
 _QUIET = 1.2
 """Seconds without a change after which a blocked run is known to be so, since a run's status may lag."""
 
@@ -63,7 +63,7 @@ class Attendant:
                 await self._settled()
                 if not activity.changed.is_set() and (blockers := activity.blockers(clock.now())):
                     return blockers
-            await asyncio.sleep(_BREATH + len(activity.unfinished) / 20_000)
+            await asyncio.sleep(_PAUSE + len(activity.unfinished) / 20_000)
 
     async def _changes_within(self, seconds: float) -> bool:
         with suppress(TimeoutError):
@@ -84,7 +84,7 @@ class Attendant:
 
     async def _ask(self, body: Object) -> None:
         await self._settled()
-        await asyncio.sleep(5 * _BREATH)  # The tree above the question should show what it is about.
+        await asyncio.sleep(5 * _PAUSE)  # The tree above the question should show what it is about.
         with self._display.paused():
             asking = asyncio.create_task(questions.put(self._client, body))
             withdrawal = asyncio.create_task(self._withdrawn(body))

@@ -93,18 +93,18 @@ class Session:
                 if not self.quiet:
                     self._on_log = lambda *line: display.print([prefixed(activity.attribute(*line))])
                 self._on_signal = lambda: self._cancel(attendant, display)
-                reports, blockers = await self._see_through(client, attendant, display)
+                reports, blockers = await self._run_to_end(client, attendant, display)
             status = following.present(reports, self.form, None)
             if self.artifacts:
                 await _copy_artifacts(client, reports, self.artifacts)
-            await _tell_of_strays(client, reports, blockers)
+            await _print_unreported(client, reports, blockers)
             if self.ui_port is not None and attended() and not attendant.cancelling:
                 Stream.err().say(f"The dashboard stays at {url} until Ctrl-C.")
                 self._on_signal = (done := asyncio.Event()).set
                 await done.wait()
             return status or int(bool(blockers))
 
-    async def _see_through(
+    async def _run_to_end(
         self, client: AsyncClient, attendant: Attendant, display: Display
     ) -> tuple[list[Report], list[Object]]:
         handles = await client.apply(self.documents, self.args)
@@ -142,7 +142,9 @@ async def _copy_artifacts(client: AsyncClient, reports: Sequence[Report], folder
             Stream.err().say(f"wrote {await client.download(artifact, path)}")
 
 
-async def _tell_of_strays(client: AsyncClient, reports: Sequence[Report], blockers: Sequence[Object]) -> None:
+async def _print_unreported(
+    client: AsyncClient, reports: Sequence[Report], blockers: Sequence[Object]
+) -> None:
     """Say what the reports do not: which fire-and-forget Jobs died, and what nobody was there to answer."""
     stream, given = Stream.err(), {report.uid for report in reports}
     dead = [row for row in await client.dead.list() if row.uid not in given]

@@ -10,8 +10,8 @@ from typing import Any, Literal, TypedDict, TypeVar
 from pydantic import BaseModel
 
 from backstay.api import kinds, limits, names
-from backstay.api.base import Model, Object, ObjectName, Resource
-from backstay.api.problems import Invalid, Path, Problem, parse
+from backstay.api.base import Model, Object, ObjectName, Resource, without
+from backstay.api.problems import invalid, parse
 from backstay.api.resources.artifacts import Artifacts
 from backstay.api.resources.cache import Cache
 from backstay.api.resources.job import JobSpec
@@ -110,10 +110,6 @@ class Draft:
 class _Identity(Model):
     name: ObjectName | None = None
     labels: Labels | None = None
-
-
-def invalid(path: Path, message: str) -> Invalid:
-    return Invalid([Problem(path, message)])
 
 
 def checked_name(name: str) -> str:
@@ -264,8 +260,8 @@ def _with_args(spec: Object, text: str) -> Object:
     if not (given := values.loads(text)):
         return spec
     merged = values.dumps(values.loads(values.unpack(spec.get("argsJson", "{}"))) | given)
-    kept = {key: value for key, value in (spec.get("args") or {}).items() if key not in given}
-    spec = {key: value for key, value in spec.items() if key != "args"} | ({"args": kept} if kept else {})
+    kept = without(spec.get("args") or {}, *given)
+    spec = without(spec, "args") | ({"args": kept} if kept else {})
     return spec | {"argsJson": values.pack(encode(Json(merged), "args"))}
 
 
@@ -302,7 +298,7 @@ def submitted(
 
 def without_namespace(document: Resource | Object) -> Object:
     body = document.dump() if isinstance(document, Resource) else document
-    return {**body, "metadata": {k: v for k, v in body.get("metadata", {}).items() if k != "namespace"}}
+    return {**body, "metadata": without(body.get("metadata", {}), "namespace")}
 
 
 def check_namespace(body: Object, namespace: str) -> None:
@@ -334,7 +330,7 @@ def applied(documents: Iterable[Resource | Object], args: object, namespace: str
             meta["name"] = _fresh_name(
                 meta.pop("generateName")[: _BATCH_STEM if kind is kinds.JOB_BATCH else None]
             )
-        body["metadata"] = {k: v for k, v in meta.items() if k not in ("uid", "resourceVersion")}
+        body["metadata"] = without(meta, "uid", "resourceVersion")
         body.pop("status", None)
         check_namespace(body, namespace)
         drafts.append(Draft(body, given))

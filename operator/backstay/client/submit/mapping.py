@@ -116,7 +116,7 @@ class Upload:
         self._token = secrets.token_hex(8)
         self._counts: list[int] = []
         self._run = Ref("Workflow", self._draft.body["metadata"]["name"])
-        self._heart: asyncio.Task[None] | None = None
+        self._heartbeat: asyncio.Task[None] | None = None
 
     @property
     def total(self) -> int:
@@ -130,11 +130,11 @@ class Upload:
         run = await create.start(self._session, self._draft)
         if not self._is_ours(await self._objects.find(run)):
             raise AlreadyExists(f"Workflow {run.name} exists: choose another name")
-        self._run, self._heart = run, asyncio.create_task(self._beat())
+        self._run, self._heartbeat = run, asyncio.create_task(self._send_heartbeats())
 
     async def add(self, page: Page) -> None:
-        if self._heart and self._heart.done():
-            self._heart.result()
+        if self._heartbeat and self._heartbeat.done():
+            self._heartbeat.result()
         run, objects = self._run, self._objects
         reference = values.reference(names.item_page(run.name, run.uid, len(self._counts)), secret=False)
         owner = Owner(api_version=names.API_VERSION, kind=run.kind, name=run.name, uid=run.uid)
@@ -146,8 +146,8 @@ class Upload:
             self._progress(self.total)
 
     async def finish(self) -> Ref:
-        if self._heart:
-            await stop([self._heart])
+        if self._heartbeat:
+            await stop([self._heartbeat])
             annotations = {names.PAGES: values.dumps(self._counts), names.UPLOADING: None}
             await self._objects.patch(
                 await self._objects.find(self._run), {"metadata": {"annotations": annotations}}
@@ -156,17 +156,17 @@ class Upload:
 
     async def abandon(self) -> None:
         """If this fails too, the operator deletes the run once its heartbeat has stopped."""
-        if self._heart:
-            await stop([self._heart])
+        if self._heartbeat:
+            await stop([self._heartbeat])
         with suppress(StoreError):
             body = await self._objects.find(self._run)
-            if self._heart or self._is_ours(body):
+            if self._heartbeat or self._is_ours(body):
                 await self._objects.delete(body)
 
     def _is_ours(self, body: Object) -> bool:
         return bool(body["metadata"].get("annotations", {}).get(names.UPLOADING, "").startswith(self._token))
 
-    async def _beat(self) -> None:
+    async def _send_heartbeats(self) -> None:
         clock = self._objects.connection.clock
         for beats in itertools.count(1):
             await sleep_until(clock, clock.now() + HEARTBEAT)

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from backstay.api import names
 from backstay.api.base import Metadata, Object, Owner, format_duration, format_time
+from backstay.api.problems import some
 from backstay.api.resources.link import Link
 from backstay.api.resources.status import Reason, WaitsOn, waits_on
 from backstay.api.resources.workflow import WorkflowPhase, WorkflowStatus
@@ -135,8 +136,8 @@ def activity(run: RunProgress, jobs: Mapping[str, Object]) -> tuple[str | None, 
         return state["reason"], f"{'undoing ' if run.undoing else ''}{name}: {state.get('message', '')}"
     gated = [name for name, state in told if state["reason"] == Reason.AWAITING_EXTERNAL]
     going = [name for name in run.active if name not in gated[:_NAMED]]
-    doing = f"{'undoing' if run.undoing else 'running'} {_some(going)}" if going else ""
-    return None, doing + (f"; awaiting an answer from outside for {_some(gated)}" if gated else "")
+    doing = f"{'undoing' if run.undoing else 'running'} {some(going)}" if going else ""
+    return None, doing + (f"; awaiting an answer from outside for {some(gated)}" if gated else "")
 
 
 def describe(
@@ -181,7 +182,7 @@ def _final_message(run: RunProgress, cause: Cause) -> str:
             for name, each in records.items()
             if each.undo and each.undo.phase != "Completed"
         )
-        parts.append(f"not undone: {_some(saga.left_undone(run.plan, run.ledger), 10)}")
+        parts.append(f"not undone: {some(saga.left_undone(run.plan, run.ledger), 10)}")
         parts.append(f"the undo of {name} failed: {undo.message or undo.reason}")
     last = [
         name
@@ -191,8 +192,4 @@ def _final_message(run: RunProgress, cause: Cause) -> str:
         and record.result
         and not passes(record.result)
     ]
-    return "; ".join([*parts, *([f"finally steps failed too: {_some(last)}"] if last else ())])
-
-
-def _some(steps: list[str], most: int = _NAMED) -> str:
-    return ", ".join(steps[:most]) + (f" and {len(steps) - most} more" if len(steps) > most else "")
+    return "; ".join([*parts, *([f"finally steps failed too: {some(last)}"] if last else ())])

@@ -10,7 +10,7 @@ from backstay.api.resources.request import Request
 from backstay.api.resources.status import Reason
 from backstay.api.resources.task import Task
 from backstay.api.stored.fields import is_final
-from backstay.api.stored.ledger import StepResult
+from backstay.api.stored.ledger import BatchResult, StepResult
 from backstay.engine import new_objects
 from backstay.engine.actions import Ask, Spawn
 from backstay.engine.scheduling.serial_keys import hashed_key
@@ -46,15 +46,15 @@ class StepJobBuilder:
         settings: computed_settings.Values,
         *,
         serial_key: str | None = None,
-        workflows: list[str] | None = None,
+        undoes: StepResult | BatchResult | None = None,
         program: bool = True,
-        cache_entry: str | None = None,
         batch: int | None = None,
         span: list[int] | None = None,
         automatic: bool = False,
         namesakes: int = 0,
     ) -> Spawn:
-        """The Job for the step in this stage. An undo first undoes `workflows`, then runs its `program`.
+        """The Job for the step in this stage. An undo begins with what is under the result that it `undoes`.
+
 
         `namesakes` is how many other Jobs for the same items it must not be taken for.
         """
@@ -87,8 +87,8 @@ class StepJobBuilder:
             "output_owner": self.anchor if batch is None else None,
             "template": None if undo else node.step.workflow,
             "daemon": None if undo else node.step.daemon,
-            "undo": workflows,
-            "cache_entry": cache_entry,
+            "undo": undoes and undoes.undoable,
+            "cache_entry": undoes and undoes.cache_entry,
             "keep_failed": not compensates or node.step.allow_failure or None,
             "defaults": _defaults(node),
         }

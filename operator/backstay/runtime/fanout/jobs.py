@@ -86,14 +86,7 @@ class FanOutJobs:
             data = self._undo_data(done, 0)() if program else {"args": {}}
             item = {"item": done.items and done.items[0]}
             key, settings = bound.undo_serial_key(item), bound.settings(item, undo=True) if program else []
-            return spawn(
-                data,
-                settings,
-                serial_key=key,
-                workflows=done.undoable,
-                cache_entry=done.cache_entry,
-                program=program,
-            )
+            return spawn(data, settings, serial_key=key, undoes=done, program=program)
         [item] = [{"item": items[0]} async for _, items in self._items.read([index])]
         return spawn(bound.data(item), bound.settings(item), serial_key=bound.serial_key(item))
 

@@ -1,4 +1,4 @@
-"""The HTTP face of `Dispatch`. See `backstay_worker.wire` for the protocol."""
+"""Serves `Dispatch` over HTTP. See `backstay_worker.wire` for the protocol."""
 
 import asyncio
 import json

@@ -25,7 +25,7 @@ from backstay.ports import (
 from backstay.runtime.core.workqueue import backoff
 from backstay.runtime.journal.chunks import Chunks
 from backstay.runtime.journal.head import HeadWriter
-from backstay.runtime.journal.pace import Pace
+from backstay.runtime.journal.pace import CommitPace
 from backstay.runtime.journal.pending import Pending
 
 # Sizes of the tail. Past the first, a commit waits for segments to be made. While those are refused, nothing
@@ -41,7 +41,9 @@ _log = logging.getLogger(__name__)
 
 
 class Log:
-    def __init__(self, store: OperatorStore, clock: Clock, namespace: str, pace: Pace, tasks: Tasks) -> None:
+    def __init__(
+        self, store: OperatorStore, clock: Clock, namespace: str, pace: CommitPace, tasks: Tasks
+    ) -> None:
         self.contents = Contents()
         self.stalled_at: datetime | None = None
         """The last time at which commits kept failing."""

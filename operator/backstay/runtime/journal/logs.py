@@ -15,7 +15,7 @@ from backstay.outputs.versions import NewerVersion
 from backstay.ports import Clock, OperatorStore, StoreError
 from backstay.runtime.core.workqueue import backoff
 from backstay.runtime.journal.log import Log
-from backstay.runtime.journal.pace import Pace
+from backstay.runtime.journal.pace import CommitPace
 
 T = TypeVar("T")
 
@@ -25,7 +25,7 @@ _log = logging.getLogger(__name__)
 class Logs:
     def __init__(self, store: OperatorStore, clock: Clock) -> None:
         self.by_namespace: dict[str, Log] = {}
-        self._store, self._clock, self._pace = store, clock, Pace(clock)
+        self._store, self._clock, self._pace = store, clock, CommitPace(clock)
         self._too_new: dict[str, str] = {}
         self._failures: asyncio.Queue[BaseException] = asyncio.Queue()
         self._tasks = Tasks(self._failures.put_nowait)

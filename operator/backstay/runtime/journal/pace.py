@@ -16,7 +16,7 @@ _LONGEST_GATHERING = timedelta(milliseconds=5)
 _MOST_TURNS = 200
 
 
-class Pace:
+class CommitPace:
     """One for all namespaces. Each waits for the bytes that were charged before its own."""
 
     def __init__(self, clock: Clock) -> None:

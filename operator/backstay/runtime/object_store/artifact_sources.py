@@ -101,7 +101,7 @@ class ArtifactSources:
             raise _Missing(f"no step that calls this template gets {source.name!r}: add it to that step")
         if (caller := await self._runs.load(call.run)) is None:
             raise ValueError("the run that called this one is over")
-        step = user.across_border(caller, call.step, declared, {"artifacts": call.computed})
+        step = user.in_other_run(caller, call.step, declared, {"artifacts": call.computed})
         found = await self._given(step, source.name)
         old = source.name if source.item is None else f"{source.name}/{source.item}"
         return [

@@ -38,7 +38,7 @@ class ArtifactUser:
         declared = Artifacts.model_validate(job["spec"].get("artifacts", {}))
         return cls(chain[0], run, chain[-1]["spec"], declared, values.loads(text))
 
-    def across_border(
+    def in_other_run(
         self, run: LiveRun, step: str = "", declared: Artifacts | None = None, data: Object | None = None
     ) -> "ArtifactUser":
         """A step of the run that called this one's, or of the sub-flow that this one calls."""

@@ -101,7 +101,7 @@ class ArtifactCalls:
         called = self._context.cache.get(kinds.WORKFLOW, namespace, status.group or "")
         if not (called and status.group_done):
             return
-        inside = user.across_border(await self._runs.read(called))
+        inside = user.in_other_run(await self._runs.read(called))
         attempt = bucket_keys.attempt_of(uid, status.arrival, status.replays or 0)
         scope = user.scope(user.step)
         for name in names:

@@ -287,15 +287,7 @@ class LiveRun:
         key, program = bound.undo_serial_key({}), saga.runs_own_undo(node, result)
         settings = bound.settings({}, undo=True) if program else []
         await self.perform(
-            self.steps.spawn(
-                node,
-                data,
-                settings,
-                serial_key=key,
-                workflows=result.undoable,
-                cache_entry=result.cache_entry,
-                program=program,
-            )
+            self.steps.spawn(node, data, settings, serial_key=key, undoes=result, program=program)
         )
 
     async def perform(self, action: Action) -> None:
