@@ -89,8 +89,8 @@ class Operator:
         context = self.context
         try:
             async with asyncio.TaskGroup() as group:
-                group.create_task(context.logs.watch_over())
-                await context.logs.load(self._namespaces)
+                group.create_task(context.journals.watch_over())
+                await context.journals.load(self._namespaces)
                 follow = partial(_follow, group)
                 listed = [
                     follow(context.store.watch(kind, namespace), partial(context.cache.apply, kind))
@@ -116,7 +116,7 @@ class Operator:
                 await self._bucket_queue.start()
         finally:
             await context.queue.close()
-            await context.logs.close()
+            await context.journals.close()
             await self._bucket_queue.close()
             await self._logs.close()
             if self._whole_logs:

@@ -8,6 +8,7 @@ import random
 from contextlib import suppress
 
 import pytest
+from backstay.runtime.journal.journals import Journals
 
 from backstay.api import kinds, names
 from backstay.api.stored import journal
@@ -19,7 +20,6 @@ from backstay.outputs.versions import NewerVersion
 from backstay.ports import Refused, StoreError, TurnedAway, Unavailable
 from backstay.runtime.journal import pace
 from backstay.runtime.journal.head import Overtaken
-from backstay.runtime.journal.logs import Logs
 from tests.simulation import loop
 
 SPACE, ROOT = "shop", "root"
@@ -60,7 +60,7 @@ class World:
 
     async def lead(self, fault=lambda call: None):
         link = Link(self)
-        link.fault, logs = fault, Logs(link, self.clock)
+        link.fault, logs = fault, Journals(link, self.clock)
         logs.link = link
         self.leaders.append(logs)
         await logs.load([None])

@@ -17,7 +17,7 @@ from backstay.runtime.core.workqueue import Reconciler, WorkQueue
 from backstay.runtime.core.writer import Writer
 from backstay.runtime.job.parsed import ParsedJobs
 from backstay.runtime.journal.barrier import LauncherBehindJournal, StoreBehindJournal
-from backstay.runtime.journal.logs import Logs
+from backstay.runtime.journal.journals import Journals
 from backstay.runtime.journal.members import Members
 from backstay.runtime.pods.cache import PodCache
 from backstay.runtime.settings import Settings
@@ -39,10 +39,10 @@ class Context:
         self.parsed_jobs = ParsedJobs(self.cache)
         self.processes = PodCache(clock)
         self.queue = WorkQueue(clock)
-        self.logs = Logs(store, clock)
-        self.members = Members(self.logs, store, self.cache, self.queue, clock)
-        self.store: Store = StoreBehindJournal(store, self.logs, self.members)
-        self.launcher: Launcher = LauncherBehindJournal(launcher, self.logs, self.members)
+        self.journals = Journals(store, clock)
+        self.members = Members(self.journals, store, self.cache, self.queue, clock)
+        self.store: Store = StoreBehindJournal(store, self.journals, self.members)
+        self.launcher: Launcher = LauncherBehindJournal(launcher, self.journals, self.members)
         self.value_store = ValueStore(self.store, lambda *refused: self.on_refusal(*refused), files=bucket)
         self.writer = Writer(self.store, self.members, self.cache, self.value_store, clock)
         self.serial_keys = SerialKeys(self.wake, self._unfinished_below)

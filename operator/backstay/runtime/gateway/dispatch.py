@@ -46,7 +46,7 @@ class Dispatch:
     async def poll(self, namespace: str, pod: str, poll: wire.Poll, wait: bool = True) -> wire.PollReply:
         """The difference between what the runner has and what it should have, once there is any."""
         orders = await self._next_orders(namespace, pod, poll, wait)
-        await self._context.logs.stored(namespace)
+        await self._context.journals.stored(namespace)
         return orders
 
     async def _next_orders(self, namespace: str, pod: str, poll: wire.Poll, wait: bool) -> wire.PollReply:
@@ -88,7 +88,7 @@ class Dispatch:
         elif attempt:
             self._take(attempt, result)
             await attempt.over.wait()
-        await self._context.logs.stored(namespace)
+        await self._context.journals.stored(namespace)
         return attempt is not None
 
     async def output(self, namespace: str, pod: str, id_: str, step: str) -> str:
@@ -148,7 +148,7 @@ class Dispatch:
             self._context.wake_job(attempt.job)
 
     def _is_unreadable(self, namespace: str, id_: str) -> bool:
-        return is_journalled(id_) and self._context.logs.is_too_new(namespace)
+        return is_journalled(id_) and self._context.journals.is_too_new(namespace)
 
     def _attempt(self, namespace: str, pod: str, id_: str) -> Executing | None:
         """None if it is over. Raises TurnedAway if that cannot be known, and the runner calls again."""

@@ -142,7 +142,7 @@ class _Gateway:
         finally:
             # Dispatch holds back orders and acknowledgements itself.
             if request.path not in (wire.POLL_PATH, wire.RESULT_PATH):
-                await self._operator.context.logs.stored(caller[0])
+                await self._operator.context.journals.stored(caller[0])
 
     async def poll(self, caller: PodKey, body: bytes) -> str:
         poll = _checked(_Poll, body)

@@ -126,8 +126,8 @@ class Inputs:
     async def _step(self, body: Object) -> tuple[LiveRun, str] | None:
         job = self._principal(body)
         parent = self._context.cache.parent(job)
-        active = parent and await self._runs.load(uid_of(parent))
-        return (active, job["spec"]["link"].get("step", "")) if active else None
+        live = parent and await self._runs.load(uid_of(parent))
+        return (live, job["spec"]["link"].get("step", "")) if live else None
 
     async def _deps(self, body: Object) -> dict[str, str | None]:
         """The direct deps, each with where its output is if that is in one piece."""

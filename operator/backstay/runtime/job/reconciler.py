@@ -124,8 +124,8 @@ class Jobs:
             if process and failed and not process.tag.pool
             else ""
         )
-        active, attempt = self._runs.get(parent_of(body)), self._attempts.of_job(uid)
-        if attempt and attempt.handler and context.logs.has_stalled(namespace, attempt.known_since):
+        live, attempt = self._runs.get(parent_of(body)), self._attempts.of_job(uid)
+        if attempt and attempt.handler and context.journals.has_stalled(namespace, attempt.known_since):
             # The gateway has been holding back its orders and its inputs.
             self._attempts.restart_deadlines(attempt)
         in_doubt_until = pending.in_doubt_until if pending else None
@@ -139,7 +139,7 @@ class Jobs:
             serial_keys=context.serial_keys,
             unique_keys=context.unique_keys,
             lookup=context.cache.lookup(namespace),
-            definitions=active.definitions if active else context.cache.definitions(namespace),
+            definitions=live.definitions if live else context.cache.definitions(namespace),
             arrival=arrival,
             created=created,
             directive=self._runs.directive(body),
@@ -153,14 +153,14 @@ class Jobs:
             known_since=attempt.known_since if attempt else None,
             taken_at=attempt.taken_at if attempt else None,
             bucket_folder=bucket_keys.outputs(context.cache.lineage(body)[0]) if context.bucket else None,
-            inline_limit=_inline_limit(job, active),
+            inline_limit=_inline_limit(job, live),
             moves_artifacts=bool(attempt and attempt.moves_artifacts),
             bucket_wait=attempt.bucket_wait if attempt else None,
             report=attempt.report if attempt else None,
             interim=attempt.interim if attempt else None,
             progress=attempt.progress if attempt else None,
             log=log,
-            early_answer=active.early_answer(body) if active else None,
+            early_answer=live.early_answer(body) if live else None,
         )
 
     async def _decide(self, job: Job, facts: Facts) -> Decision:

@@ -9,18 +9,18 @@ from backstay.api.kinds import Kind
 from backstay.api.stored.fields import owner_of
 from backstay.engine.process import Launch, Process
 from backstay.ports import Launcher, Store
-from backstay.runtime.journal.logs import Logs
+from backstay.runtime.journal.journals import Journals
 from backstay.runtime.journal.members import Members
 
 
 class StoreBehindJournal:
-    def __init__(self, store: Store, logs: Logs, members: Members) -> None:
-        self._store, self._logs, self._members = store, logs, members
+    def __init__(self, store: Store, journals: Journals, members: Members) -> None:
+        self._store, self._journals, self._members = store, journals, members
         self.get, self.list, self.watch = store.get, store.list, store.watch
 
     async def create(self, body: Object) -> Object:
         body, member = self._with_real_owner(body)
-        await self._logs.require_stored(body["metadata"]["namespace"])
+        await self._journals.require_stored(body["metadata"]["namespace"])
         created = await self._store.create(body)
         if member:
             self._members.note_owner(created["metadata"]["namespace"], owner_of(created), member)
@@ -28,18 +28,18 @@ class StoreBehindJournal:
 
     async def patch(self, kind: Kind, namespace: str, name: str, patch: Object) -> Object:
         patch, member = self._with_real_owner(patch)
-        await self._logs.require_stored(namespace)
+        await self._journals.require_stored(namespace)
         patched = await self._store.patch(kind, namespace, name, patch)
         if "ownerReferences" in patch.get("metadata", ()):
             self._members.note_owner(namespace, owner_of(patched), member)
         return patched
 
     async def write_status(self, current: Object, status: Object) -> Object:
-        await self._logs.require_stored(current["metadata"]["namespace"])
+        await self._journals.require_stored(current["metadata"]["namespace"])
         return await self._store.write_status(current, status)
 
     async def delete(self, kind: Kind, namespace: str, name: str, uid: str | None = None) -> None:
-        await self._logs.require_stored(namespace)
+        await self._journals.require_stored(namespace)
         await self._store.delete(kind, namespace, name, uid)
 
     def _with_real_owner(self, body: Object) -> tuple[Object, str | None]:
@@ -52,8 +52,8 @@ class StoreBehindJournal:
 
 
 class LauncherBehindJournal:
-    def __init__(self, launcher: Launcher, logs: Logs, members: Members) -> None:
-        self._launcher, self._logs, self._members = launcher, logs, members
+    def __init__(self, launcher: Launcher, journals: Journals, members: Members) -> None:
+        self._launcher, self._journals, self._members = launcher, journals, members
         self.watch, self.find, self.identify = launcher.watch, launcher.find, launcher.identify
         self.log_tail, self.read_log = launcher.log_tail, launcher.read_log
         self.follow_log = launcher.follow_log
@@ -62,9 +62,9 @@ class LauncherBehindJournal:
         # A pooled Job gets a pod of its own after its pool's pod ran out of memory.
         if launch.owner and (owner := self._members.real_owner(launch.owner.uid)):
             launch = replace(launch, owner=owner)
-        await self._logs.require_stored(launch.namespace)
+        await self._journals.require_stored(launch.namespace)
         return await self._launcher.start(launch)
 
     async def stop(self, namespace: str, name: str) -> None:
-        await self._logs.require_stored(namespace)
+        await self._journals.require_stored(namespace)
         await self._launcher.stop(namespace, name)

@@ -11,7 +11,7 @@ from backstay.api.stored.journal import EarlyStatus, Entry, family_of, is_journa
 from backstay.ports import Clock, Conflict, NotFound, Refused, Store
 from backstay.runtime.core.cache import Cache
 from backstay.runtime.core.workqueue import Urgency, WorkQueue, continue_in
-from backstay.runtime.journal.logs import Logs
+from backstay.runtime.journal.journals import Journals
 
 _Real = tuple[Kind, str, str, str]
 """The kind, namespace, name and UID of an API object."""
@@ -20,8 +20,11 @@ _Real = tuple[Kind, str, str, str]
 class Members:
     """They have no finalizers. What a member owns is deleted with it, whether that is journalled or real."""
 
-    def __init__(self, logs: Logs, store: Store, cache: Cache, queue: WorkQueue, clock: Clock) -> None:
-        self._logs, self._store, self._cache, self._queue, self._clock = logs, store, cache, queue, clock
+    def __init__(
+        self, journals: Journals, store: Store, cache: Cache, queue: WorkQueue, clock: Clock
+    ) -> None:
+        self._journals, self._store, self._cache = journals, store, cache
+        self._queue, self._clock = queue, clock
         self._last_stamp = 0
         self._owned: dict[str, dict[str | _Real, None]] = {}
         """By the UID of a member. Real objects are forgotten in a restart, and then go with the family."""
@@ -29,19 +32,19 @@ class Members:
 
     def get(self, body: Object) -> Object | None:
         """The newest version, with its args."""
-        log = self._logs.by_namespace.get(body["metadata"]["namespace"])
+        log = self._journals.by_namespace.get(body["metadata"]["namespace"])
         return log.contents.get(uid_of(body)) if log else None
 
     def family(self, namespace: str, root: str) -> dict[str, Object] | None:
         """The members by UID, if the family is open. Raises NewerVersion."""
-        return self._logs.of(namespace).contents.families.get(root)
+        return self._journals.of(namespace).contents.families.get(root)
 
     def create(self, body: Object) -> Object:
         """Returns any object that has its name already. Raises Refused."""
         meta, root = body["metadata"], family_of(parent_of(body) or "")
         if found := self._cache.get(*address_of(body)):
             return found
-        log, stamp = self._logs.of(meta["namespace"]), self._stamp()
+        log, stamp = self._journals.of(meta["namespace"]), self._stamp()
         if root not in log.contents.families:
             raise Refused("Invalid", "its run is no longer in the journal")
         log.require_room()
@@ -67,7 +70,7 @@ class Members:
             raise Conflict(f"Workflow {root['metadata']['name']} has been modified")
         before = self._cache.early.get(uid)
         early = EarlyStatus(before.basis if before else journal.status_digest(root), status)
-        self._logs.of(root["metadata"]["namespace"]).append(["run", uid, *early])
+        self._journals.of(root["metadata"]["namespace"]).append(["run", uid, *early])
         self._cache.show_early(uid, early)
         return {**root, "status": status}
 
@@ -82,7 +85,7 @@ class Members:
     def delete(self, body: Object) -> None:
         if (current := self.get(body)) is None:
             return
-        log, uid = self._logs.of(body["metadata"]["namespace"]), uid_of(body)
+        log, uid = self._journals.of(body["metadata"]["namespace"]), uid_of(body)
         log.append(["drop", uid])
         self._owned.get(_owner(current) or "", {}).pop(uid, None)
         self._cache.remove(current)
@@ -95,7 +98,7 @@ class Members:
 
     async def open(self, root: Object, members: Iterable[Object] = ()) -> None:
         """Start the family of a real Workflow, with any members that it had before. Raises Refused."""
-        log, members = self._logs.of(root["metadata"]["namespace"]), [*members]
+        log, members = self._journals.of(root["metadata"]["namespace"]), [*members]
         if not members:
             log.require_room()
         async with log.holding():
@@ -109,7 +112,7 @@ class Members:
 
     def close(self, namespace: str, root: str) -> None:
         """Take the family out of the journal and out of memory."""
-        log = self._logs.of(namespace)
+        log = self._journals.of(namespace)
         members = log.contents.families[root]
         log.append(["close", root])
         for uid, body in reversed(members.items()):
@@ -120,7 +123,7 @@ class Members:
 
     def restore(self) -> None:
         """Put what the logs hold into the cache."""
-        for log in self._logs.by_namespace.values():
+        for log in self._journals.by_namespace.values():
             for root, early in log.contents.statuses.items():
                 self._cache.show_early(root, early)
             self._take_in(log.contents)
@@ -141,7 +144,7 @@ class Members:
 
     async def _delete_real(self, real: _Real) -> None:
         continue_in(Urgency.TIDYING)
-        await self._logs.require_stored(real[1])
+        await self._journals.require_stored(real[1])
         await self._store.delete(*real)
 
     def _take_in(self, members: Iterable[Object]) -> None:
@@ -159,7 +162,7 @@ class Members:
         return current
 
     def _write(self, body: Object, entry: Entry) -> Object:
-        self._logs.of(body["metadata"]["namespace"]).append(entry)
+        self._journals.of(body["metadata"]["namespace"]).append(entry)
         written = self.get(body)
         assert written is not None
         self._cache.put(written)

@@ -40,7 +40,7 @@ class Records:
         """Call it once the cache has every real object. It drops the families of runs that are gone."""
         context = self._context
         context.members.restore()
-        for namespace, log in context.logs.by_namespace.items():
+        for namespace, log in context.journals.by_namespace.items():
             for root in list(log.contents.families):
                 if context.cache.by_uid(root) is None:
                     context.members.close(namespace, root)
@@ -69,7 +69,7 @@ class Records:
 
     async def rest(self, place: tuple[str, str]) -> datetime | None:
         context, (namespace, uid), now = self._context, place, self._context.clock.now()
-        log, root = context.logs.by_namespace.get(namespace), context.cache.by_uid(uid)
+        log, root = context.journals.by_namespace.get(namespace), context.cache.by_uid(uid)
         members = log.contents.families.get(uid) if log else None
         if members is not None and root is None:
             context.members.close(namespace, uid)
@@ -102,7 +102,7 @@ class Records:
 
     def _rest_later(self, root: Object) -> None:
         meta = root["metadata"]
-        log = self._context.logs.by_namespace.get(meta["namespace"])
+        log = self._context.journals.by_namespace.get(meta["namespace"])
         if log and meta["uid"] in log.contents.families:
             self._context.queue.add(self.rest, (meta["namespace"], meta["uid"]))
 

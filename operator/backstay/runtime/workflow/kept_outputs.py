@@ -10,25 +10,23 @@ from backstay.runtime.workflow.live_run import LiveRun
 _log = logging.getLogger(__name__)
 
 
-async def write_outputs(active: LiveRun) -> None:
+async def write_outputs(live: LiveRun) -> None:
     """A key for each step. Backstay reads the ledger and not this, so a refusal holds up no run."""
-    meta, store = active.head.metadata, active.context.store
-    stored = {
-        name: record.result and record.result.output for name, record in active.run.ledger.steps.items()
-    }
+    meta, store = live.head.metadata, live.context.store
+    stored = {name: record.result and record.result.output for name, record in live.run.ledger.steps.items()}
     data = {
         name: values.unpack(text) if text and not values.is_reference(text) else None
         for name, text in stored.items()
     }
     present = {name: text for name, text in data.items() if text}
-    if not (present or active.run.ledger.round):
+    if not (present or live.run.ledger.round):
         return
     name = names.derive(f"{meta.name[:42]}-outputs", meta.uid, "outputs")
     metadata = {
         "name": name,
         "namespace": meta.namespace,
-        "labels": {**active.labels, names.RUN: meta.uid, names.MANAGED_BY: names.MANAGER},
-        "ownerReferences": [active.steps.anchor.dump()],
+        "labels": {**live.labels, names.RUN: meta.uid, names.MANAGED_BY: names.MANAGER},
+        "ownerReferences": [live.steps.anchor.dump()],
     }
     body = {"apiVersion": "v1", "kind": kinds.CONFIG_MAP.name, "metadata": metadata, "data": present}
     try:

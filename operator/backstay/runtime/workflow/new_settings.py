@@ -31,41 +31,41 @@ class Prepared:
     """Settings that are stored, and that the run does not use until `apply`."""
 
     runs: RunRegistry
-    active: LiveRun
+    live: LiveRun
     mended: Plan | None = None
     reference: str | None = None
 
     def apply(self) -> None:
         if self.mended:
-            run = self.active.run
+            run = self.live.run
             new_settings.adopt(run.plan, self.mended)
             run.ledger.source, run.ledger.images = self.reference, {}
-            self.runs.hold_pools(self.active)
+            self.runs.hold_pools(self.live)
 
 
 async def prepare(
-    context: Context, runs: RunRegistry, body: Object, active: LiveRun, request: Request
+    context: Context, runs: RunRegistry, body: Object, live: LiveRun, request: Request
 ) -> Prepared:
     """Raises Declined if the new settings cannot be used, and Refused if they cannot be stored."""
-    head, run = active.head, active.run
+    head, run = live.head, live.run
     try:
-        source = await _current(context, runs, body, active, request)
+        source = await _current(context, runs, body, live, request)
         if source == run.plan.source and not run.ledger.images:
-            return Prepared(runs, active)
+            return Prepared(runs, live)
         mended = plan(source, secret=head.secret, images=context.settings.require_images)
     except Invalid as error:
         raise Declined(f"its settings have changed and cannot be used: {error}") from None
     meta, text = head.metadata, values.dumps(source.model_dump())
     name = names.derive(f"{meta.name[:40]}-settings", meta.uid, text)
     reference = values.reference(name, secret=head.secret)
-    await active.store(reference, text)
-    return Prepared(runs, active, mended, reference)
+    await live.store(reference, text)
+    return Prepared(runs, live, mended, reference)
 
 
 async def _current(
-    context: Context, runs: RunRegistry, body: Object, active: LiveRun, request: Request
+    context: Context, runs: RunRegistry, body: Object, live: LiveRun, request: Request
 ) -> SpecSnapshot:
-    head, started = active.head, active.run.plan.source
+    head, started = live.head, live.run.plan.source
     definitions = context.cache.definitions(head.metadata.namespace)
     if head.link is None:
         return new_settings.take_up(started, new_settings.as_started(body["spec"]), definitions)

@@ -102,62 +102,62 @@ class Workflows:
             body = await self._lost(body, error)
         return await self._anchors.hand_over(body)
 
-    async def _drive(self, body: Object, head: WorkflowHeader, active: LiveRun) -> datetime | None:
+    async def _drive(self, body: Object, head: WorkflowHeader, live: LiveRun) -> datetime | None:
         context, uid = self._context, head.metadata.uid
         if uid not in self._stored and not (head.status.ledger or context.cache.children(uid)):
             # If its start landed after a takeover, two statuses claim the key. This run has not used it yet.
             context.serial_keys.give_way(uid)
         stored = self._stored.setdefault(
-            uid, _Stored(context.clock.now(), active.start_took, receipt=head.status.request)
+            uid, _Stored(context.clock.now(), live.start_took, receipt=head.status.request)
         )
-        active.head = head
+        live.head = head
         if request := requests.pending(head.metadata, stored.receipt):
-            stored.receipt = await self._requests.carry_out(body, active, request) or stored.receipt
-        self._runs.apply_stop_requests(active)
+            stored.receipt = await self._requests.carry_out(body, live, request) or stored.receipt
+        self._runs.apply_stop_requests(live)
         directive = max(self._runs.directive(body), Directive.PAUSE if head.suspend else Directive.GO)
         paused = directive == Directive.PAUSE
-        self._broadcast(active, stored, max(directive, active.directive))
-        active.must_store |= stored.receipt != head.status.request
-        ask_again = self._regain_key(active, stored)
+        self._broadcast(live, stored, max(directive, live.directive))
+        live.must_store |= stored.receipt != head.status.request
+        ask_again = self._regain_key(live, stored)
         refused = None
         try:
-            more = not (active.must_store or stored.key_wait) and await active.advance(paused=paused)
+            more = not (live.must_store or stored.key_wait) and await live.advance(paused=paused)
         except Refused as error:
-            more, refused, active.changed = False, error, True
+            more, refused, live.changed = False, error, True
         edited = head.status.observed_generation != head.metadata.generation
         put_off = context.queue.is_behind and not (edited or refused)
         due = self._report_due(stored, put_off=put_off)
-        done = active.run.ledger.stage == "Done"
-        urgent = active.must_store or done or (not more and active.course != active.stored_course)
-        active.changed |= edited or head.status.reason == Reason.NEWER_VERSION or uid in context.cache.early
-        is_due = active.changed and due <= context.clock.now()
+        done = live.run.ledger.stage == "Done"
+        urgent = live.must_store or done or (not more and live.course != live.stored_course)
+        live.changed |= edited or head.status.reason == Reason.NEWER_VERSION or uid in context.cache.early
+        is_due = live.changed and due <= context.clock.now()
         if urgent or is_due:
-            await self._flush(active, stored, paused=paused, report=is_due)
+            await self._flush(live, stored, paused=paused, report=is_due)
             more = True
         if refused:
             raise refused
         if more:
             context.queue.add(self.reconcile, uid)
-        elif put_off and active.changed:
+        elif put_off and live.changed:
             context.queue.add_when_caught_up(self.reconcile, uid)
-        live = active.run.ledger.stage == "Forward" and active.run.ledger.halt != "Stop"
+        can_expire = live.run.ledger.stage == "Forward" and live.run.ledger.halt != "Stop"
         return min(
-            filter(None, (due if active.changed else None, ask_again, active.deadline if live else None)),
+            filter(None, (due if live.changed else None, ask_again, live.deadline if can_expire else None)),
             default=None,
         )
 
-    def _regain_key(self, active: LiveRun, stored: _Stored) -> datetime | None:
+    def _regain_key(self, live: LiveRun, stored: _Stored) -> datetime | None:
         """A finished run that is undone takes its serial key again first. Returns when to ask again."""
-        status, stored.key_wait = active.head.status, None
-        holds_key = status.holds_key and self._context.serial_keys.is_holder(active.head.metadata.uid)
+        status, stored.key_wait = live.head.status, None
+        holds_key = status.holds_key and self._context.serial_keys.is_holder(live.head.metadata.uid)
         if not status.serial_key or holds_key or status.finished_at:
             return None
-        turn = take_turn(self._context, active.head, status)
+        turn = take_turn(self._context, live.head, status)
         if turn.outcome == "Granted":
-            active.must_store = True
+            live.must_store = True
             return None
         stored.key_wait = turn.message
-        active.changed |= status.message != turn.message
+        live.changed |= status.message != turn.message
         return self._context.clock.now() + turn.ask_again_in if turn.ask_again_in else None
 
     def _report_due(self, stored: _Stored, *, put_off: bool) -> datetime:
@@ -165,52 +165,52 @@ class Workflows:
         rest = min(stored.took * _REST, _LONGEST_REST)
         return stored.at + max(self._context.settings.flush_interval * intervals, rest)
 
-    def _broadcast(self, active: LiveRun, stored: _Stored, directive: Directive) -> None:
+    def _broadcast(self, live: LiveRun, stored: _Stored, directive: Directive) -> None:
         if directive != stored.directive:
-            stored.directive, active.changed = directive, True
-            for job in self._context.cache.children(active.head.metadata.uid):
+            stored.directive, live.changed = directive, True
+            for job in self._context.cache.children(live.head.metadata.uid):
                 if not is_final(job):
                     self._context.wake(uid_of(job))
 
-    async def _flush(self, active: LiveRun, stored: _Stored, *, paused: bool, report: bool) -> None:
+    async def _flush(self, live: LiveRun, stored: _Stored, *, paused: bool, report: bool) -> None:
         """Store the status. Unless it is time to `report`, the journal may hold it for now."""
-        context, uid, now = self._context, active.head.metadata.uid, self._context.clock.now()
+        context, uid, now = self._context, live.head.metadata.uid, self._context.clock.now()
         if (body := context.cache.by_uid(uid)) is None:
             return
         is_stopped = body["spec"].get("cancel") or "deletionTimestamp" in body["metadata"]
-        if is_stopped and active.has_unstored_outcome:
+        if is_stopped and live.has_unstored_outcome:
             # That was stored first, so it counts. Read back, the run is still going forward.
             self._forget(uid)
             return
-        reopening = is_final(body) and active.run.ledger.stage != "Done"
+        reopening = is_final(body) and live.run.ledger.stage != "Done"
         if reopening:
             body = await self._anchors.take_back(body)
         head = self._runs.head(body)
-        status = self._describe(active, body, head, paused=paused)
-        course = active.course
-        freed = set(active.recorded)
+        status = self._describe(live, body, head, paused=paused)
+        course = live.course
+        freed = set(live.recorded)
         status.request = stored.receipt
-        active.changed = False
+        live.changed = False
         try:
             if status.journalled and status.finished_at and not is_final(body):
-                await write_outputs(active)
-            status.ledger = await self._ledger(active)
+                await write_outputs(live)
+            status.ledger = await self._ledger(live)
             if status.finished_at and status.ledger == head.status.ledger:
                 # The write that got no answer has landed, and the run's record and archive go by its time.
                 status.finished_at = head.status.finished_at or status.finished_at
             # Only a write to the API server can lose to a cancel that was stored before it.
-            if not (report or active.has_unstored_outcome) and journalling.can_be_early(head.status, status):
+            if not (report or live.has_unstored_outcome) and journalling.can_be_early(head.status, status):
                 await context.writer.early_status(body, status.dump())
             elif status != head.status or uid in context.cache.early:
                 await context.writer.status(body, status.dump())
         except BaseException:
-            active.changed = True
+            live.changed = True
             raise
         if uid not in context.cache.early:
             stored.at, stored.took = now, context.clock.now() - now
-        active.stored_course, active.must_store = course, False
-        active.awaited -= freed
-        active.recorded -= freed
+        live.stored_course, live.must_store = course, False
+        live.awaited -= freed
+        live.recorded -= freed
         for job in freed:
             context.wake_child(context.cache.by_uid(job))
         if status.finished_at:
@@ -218,14 +218,12 @@ class Workflows:
         if (before := head.status.ledger) and before != status.ledger and values.is_reference(before):
             await context.value_store.delete(head.metadata.namespace, before)
 
-    def _describe(
-        self, active: LiveRun, body: Object, head: WorkflowHeader, *, paused: bool
-    ) -> WorkflowStatus:
+    def _describe(self, live: LiveRun, body: Object, head: WorkflowHeader, *, paused: bool) -> WorkflowStatus:
         now, status = self._context.clock.now(), head.status.model_copy()
-        run_status.describe(status, active.run, active.jobs, paused=paused, now=now)
-        if status.finished_at and active.course == active.stored_course:
+        run_status.describe(status, live.run, live.jobs, paused=paused, now=now)
+        if status.finished_at and live.course == live.stored_course:
             status.finished_at = head.status.finished_at or now
-        status.deadline_at = active.deadline
+        status.deadline_at = live.deadline
         status.holds_key = (
             bool(status.serial_key)
             and self._context.serial_keys.is_holder(head.metadata.uid)
@@ -233,8 +231,8 @@ class Workflows:
         ) or None
         if (stored := self._stored.get(head.metadata.uid)) and stored.key_wait and not status.finished_at:
             status.reason, status.message = Reason.SERIAL_KEY_HELD, stored.key_wait
-        if active.refusal and not status.finished_at:
-            status.reason, status.message = wait_reason(active.refusal), str(active.refusal)
+        if live.refusal and not status.finished_at:
+            status.reason, status.message = wait_reason(live.refusal), str(live.refusal)
         edited = [each for each in status.conditions or () if each.type == "EditRefused"]
         if not head.link and head.status.observed_generation != head.metadata.generation:
             message = (
@@ -248,19 +246,19 @@ class Workflows:
                 message=message,
                 last_transition_time=now,
             )
-            edited = [refusal] if new_settings.has_ignored_edit(active.run.plan.source, body["spec"]) else []
+            edited = [refusal] if new_settings.has_ignored_edit(live.run.plan.source, body["spec"]) else []
         conditions.stamp(status, status.phase or "", head.metadata, now)
         status.conditions = [*(status.conditions or ()), *edited] or None
         return status
 
-    async def _ledger(self, active: LiveRun) -> str:
-        text, meta = active.run.ledger.model_dump_json(exclude_defaults=True), active.head.metadata
+    async def _ledger(self, live: LiveRun) -> str:
+        text, meta = live.run.ledger.model_dump_json(exclude_defaults=True), live.head.metadata
         if len(packed := values.pack(text)) <= _INLINE_LEDGER:
             return packed
         reference = values.reference(names.derive(f"{meta.name[:42]}-ledger", meta.uid, text), secret=False)
-        if reference != active.head.status.ledger:
+        if reference != live.head.status.ledger:
             try:
-                await active.store(reference, text)
+                await live.store(reference, text)
             except Refused:
                 # The ledger stays in the status, which can be written even when a quota refuses ConfigMaps.
                 return packed

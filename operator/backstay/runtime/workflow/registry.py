@@ -38,27 +38,27 @@ def read_head(body: Object) -> WorkflowHeader:
 class RunRegistry:
     def __init__(self, context: Context, pools: Pools, records: Records) -> None:
         self._context, self._pools, self._records = context, pools, records
-        self._active: dict[str, LiveRun] = {}
+        self._live: dict[str, LiveRun] = {}
         self._loading: dict[str, asyncio.Lock] = {}
         self._too_new: dict[str, tuple[str, str]] = {}
         """For each run that a later Backstay wrote: its stored ledger, and the message for its status."""
         context.cache.listen(kinds.JOB, self._job_changed)
 
     def get(self, uid: str | None) -> LiveRun | None:
-        return self._active.get(uid or "")
+        return self._live.get(uid or "")
 
     def head(self, body: Object) -> WorkflowHeader:
         """Like `read_head`, but a live run's is parsed once for each version."""
-        active = self.get(uid_of(body))
-        is_same = active and active.head.metadata.resource_version == body["metadata"]["resourceVersion"]
-        if active and is_same and uid_of(body) not in self._context.cache.early:
-            return active.head
+        live = self.get(uid_of(body))
+        is_same = live and live.head.metadata.resource_version == body["metadata"]["resourceVersion"]
+        if live and is_same and uid_of(body) not in self._context.cache.early:
+            return live.head
         return read_head(body)
 
     async def load(self, uid: str | None) -> LiveRun | None:
         """The run of that Workflow, if it has started and not finished, and its state can be read."""
         body = self._context.cache.by_uid(uid)
-        if uid in self._active or not body or is_final(body) or not anchor_of(body):
+        if uid in self._live or not body or is_final(body) or not anchor_of(body):
             return self.get(uid)
         try:
             return await self.open(body)
@@ -71,21 +71,21 @@ class RunRegistry:
             if (parent := self._context.cache.parent(body)) is None:
                 return
             body = parent
-            if body["kind"] == kinds.WORKFLOW.name and uid_of(body) not in self._active:
+            if body["kind"] == kinds.WORKFLOW.name and uid_of(body) not in self._live:
                 await self.load(uid_of(body))
 
     async def open(self, body: Object) -> LiveRun:
         """Rebuild the run from its anchor, its ledger and its Jobs. Raises ValueLost, NewerVersion."""
-        if active := self.get(uid := uid_of(body)):
-            return active
+        if live := self.get(uid := uid_of(body)):
+            return live
         try:
             async with self._loading.setdefault(uid, asyncio.Lock()):
-                if uid not in self._active:
+                if uid not in self._live:
                     await self._records.require(body)
                     self.adopt(await self.read(body))
         finally:
             self._loading.pop(uid, None)
-        return self._active[uid]
+        return self._live[uid]
 
     async def read(self, body: Object) -> LiveRun:
         """The run as it is stored, finished or not. Raises ValueLost, NewerVersion."""
@@ -108,20 +108,20 @@ class RunRegistry:
         except (Invalid, ValidationError, ValueError, KeyError) as error:
             raise ValueLost(f"its stored state is damaged: {values.clip(str(error), 200)}") from None
 
-    def adopt(self, active: LiveRun) -> None:
-        meta = active.head.metadata
-        if meta.uid in self._active:
+    def adopt(self, live: LiveRun) -> None:
+        meta = live.head.metadata
+        if meta.uid in self._live:
             return
-        self._active[meta.uid] = active
+        self._live[meta.uid] = live
         self._too_new.pop(meta.uid, None)
-        self.hold_pools(active)
+        self.hold_pools(live)
         # The Jobs are taken in the order in which they ended, so that the run's cause is the same failure.
         jobs = [job for job in self._context.cache.children(meta.uid) if job["kind"] == kinds.JOB.name]
         for job in sorted(jobs, key=lambda job: job.get("status", {}).get("finishedAt", "")):
             self._job_changed(None, job)
 
-    def hold_pools(self, active: LiveRun) -> None:
-        self._pools.hold(active.head.metadata.uid, active.head.metadata.namespace, active.pooled())
+    def hold_pools(self, live: LiveRun) -> None:
+        self._pools.hold(live.head.metadata.uid, live.head.metadata.namespace, live.pooled())
 
     def set_aside(self, body: Object, error: NewerVersion) -> None:
         """Start nothing more of this run, in any stage."""
@@ -130,18 +130,18 @@ class RunRegistry:
 
     def close(self, uid: str) -> None:
         self._too_new.pop(uid, None)
-        if active := self._active.pop(uid, None):
-            self._pools.hold(uid, active.head.metadata.namespace, ())
+        if live := self._live.pop(uid, None):
+            self._pools.hold(uid, live.head.metadata.namespace, ())
 
-    def apply_stop_requests(self, active: LiveRun) -> None:
+    def apply_stop_requests(self, live: LiveRun) -> None:
         """Take in a cancel, a deletion, the deadline or a caller's order to stop."""
-        body, run = self._context.cache.by_uid(active.head.metadata.uid), active.run
+        body, run = self._context.cache.by_uid(live.head.metadata.uid), live.run
         if body is None or run.ledger.stage != "Forward":
             return
-        active.head, now = self.head(body), self._context.clock.now()
-        if stop := run_status.stop_cause(active.head, self.directive(body), active.deadline, now):
-            cause = stop[1] if run.ledger.cause else run_status.with_context(stop[1], run, active.jobs)
-            active.changed |= run.halt("Stop" if stop[0] == Directive.STOP else "Drain", cause)
+        live.head, now = self.head(body), self._context.clock.now()
+        if stop := run_status.stop_cause(live.head, self.directive(body), live.deadline, now):
+            cause = stop[1] if run.ledger.cause else run_status.with_context(stop[1], run, live.jobs)
+            live.changed |= run.halt("Stop" if stop[0] == Directive.STOP else "Drain", cause)
 
     def directive(self, body: Object) -> Directive:
         """The strictest directive of the Jobs and Workflows that this one is part of."""
@@ -156,9 +156,9 @@ class RunRegistry:
                 break
             if parent["kind"] == kinds.JOB_BATCH.name:
                 return max(told, batch_jobs.directive(parent, body))
-            spec, link, active = parent["spec"], body["spec"]["link"], self.get(uid_of(parent))
+            spec, link, live = parent["spec"], body["spec"]["link"], self.get(uid_of(parent))
             # A create that timed out can land after its step or batch has been run, recorded and deleted.
-            if active and link["role"] in ("step", "undo", "finally") and uid_of(body) not in active.awaited:
+            if live and link["role"] in ("step", "undo", "finally") and uid_of(body) not in live.awaited:
                 break
             if link["role"] in ("undo", "finally"):
                 return max(told, Directive.PAUSE) if uid_of(parent) in self._too_new else told
@@ -169,11 +169,9 @@ class RunRegistry:
             ):
                 break
             # Until a run has been read back, nothing of it may start.
-            unread = parent["kind"] == kinds.WORKFLOW.name and (
-                not active or uid_of(body) in active.unchecked
-            )
+            unread = parent["kind"] == kinds.WORKFLOW.name and (not live or uid_of(body) in live.unchecked)
             own = Directive.PAUSE if spec.get("suspend") or unread else Directive.GO
-            told = max(told, own, active.directive if active else told)
+            told = max(told, own, live.directive if live else told)
             body = parent
         return Directive.STOP
 
@@ -186,8 +184,8 @@ class RunRegistry:
             return (
                 batch_jobs.span_of(parent, job) is not None and "deletionTimestamp" not in parent["metadata"]
             )
-        active = self.get(uid_of(parent))
-        return active is None or uid_of(job) in active.awaited
+        live = self.get(uid_of(parent))
+        return live is None or uid_of(job) in live.awaited
 
     def is_going_above(self, job: Object) -> bool:
         """Whether the run that this Job is part of has yet to end."""
@@ -196,17 +194,19 @@ class RunRegistry:
 
     def _has_unreadable_parent(self, body: Object) -> bool:
         """A parent in a journal that a later Backstay wrote is not in the cache, and is not gone."""
-        return is_journalled(parent_of(body)) and self._context.logs.is_too_new(body["metadata"]["namespace"])
+        return is_journalled(parent_of(body)) and self._context.journals.is_too_new(
+            body["metadata"]["namespace"]
+        )
 
     def _job_changed(self, old: Object | None, new: Object | None) -> None:
         job = new or old or {}
-        active = self.get(parent_of(job))
-        if active is None or active.head.metadata.namespace != job["metadata"]["namespace"]:
+        live = self.get(parent_of(job))
+        if live is None or live.head.metadata.namespace != job["metadata"]["namespace"]:
             return
         if new is None or is_final(new):
             # A failure must halt the run here, before its slot is given to another of the run's steps.
-            self.apply_stop_requests(active)
-        had_report_due = active.changed
-        active.observe(job, gone=new is None)
-        if active.changed and not had_report_due:
-            self._context.wake(active.head.metadata.uid)
+            self.apply_stop_requests(live)
+        had_report_due = live.changed
+        live.observe(job, gone=new is None)
+        if live.changed and not had_report_due:
+            self._context.wake(live.head.metadata.uid)

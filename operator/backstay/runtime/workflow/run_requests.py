@@ -75,36 +75,36 @@ class WorkflowRequests:
         step_answers.keep(run, step_answers.addressee(run, request), request, None, head.metadata.name)
         status.ledger = values.pack(run.ledger.model_dump_json(exclude_defaults=True))
 
-    async def carry_out(self, body: Object, active: LiveRun, request: Request | Receipt) -> Receipt | None:
+    async def carry_out(self, body: Object, live: LiveRun, request: Request | Receipt) -> Receipt | None:
         """None while a member has yet to answer."""
         if isinstance(request, Receipt):
             return request
         try:
             if request.member:
-                return await self.relay.carry_out(active.head.metadata.uid, request)
+                return await self.relay.carry_out(live.head.metadata.uid, request)
             if request.action == "retry":
-                await self._retry(body, active, request)
+                await self._retry(body, live, request)
             elif request.action == "undo":
-                await self._undo(body, active, request)
+                await self._undo(body, live, request)
             else:
-                await self._answer(active, step_answers.addressee(active.run, request), request)
+                await self._answer(live, step_answers.addressee(live.run, request), request)
         except Declined as refusal:
             return refusal.receipt(request)
         except Refused as error:
             return Declined(str(error)).receipt(request)
         return Receipt(id=request.id, accepted=True)
 
-    async def _retry(self, body: Object, active: LiveRun, request: Request) -> None:
-        context, head, run = self._context, active.head, active.run
+    async def _retry(self, body: Object, live: LiveRun, request: Request) -> None:
+        context, head, run = self._context, live.head, live.run
         _check_reopening(head, request, on_its_own=self._is_left_stuck(head))
-        settings = await new_settings.prepare(context, self._runs, body, active, request)
+        settings = await new_settings.prepare(context, self._runs, body, live, request)
         run_requests.check_retry(run, nested=head.link is not None and head.link.parent is not None)
         if head.status.serial_key and not context.serial_keys.take_back(head.metadata, head.status):
             raise Declined("another Job or Workflow has its serialKey: retry once that has finished")
         settings.apply()
         run_requests.retry(run)
-        active.deadline = context.clock.now() + run.plan.spec.deadline if run.plan.spec.deadline else None
-        active.resume_fan_outs()
+        live.deadline = context.clock.now() + run.plan.spec.deadline if run.plan.spec.deadline else None
+        live.resume_fan_outs()
 
     def _is_left_stuck(self, head: WorkflowHeader) -> bool:
         """Whether its undo failed under a run that completed all the same, as `allowFailure` lets it."""
@@ -112,31 +112,31 @@ class WorkflowRequests:
         completed = outermost.get("status", {}).get("phase") == WorkflowPhase.COMPLETED
         return completed and head.status.phase == WorkflowPhase.COMPENSATION_FAILED
 
-    async def _undo(self, body: Object, active: LiveRun, request: Request) -> None:
-        if active.head.link and request.round is not None:
-            (await new_settings.prepare(self._context, self._runs, body, active, request)).apply()
-            run_requests.undo_for_caller(active.run)
+    async def _undo(self, body: Object, live: LiveRun, request: Request) -> None:
+        if live.head.link and request.round is not None:
+            (await new_settings.prepare(self._context, self._runs, body, live, request)).apply()
+            run_requests.undo_for_caller(live.run)
         else:
-            _check_reopening(active.head, request)
-            run_requests.undo(active.run)
+            _check_reopening(live.head, request)
+            run_requests.undo(live.run)
 
-    async def _answer(self, active: LiveRun, node: Node, request: Request) -> None:
-        run, meta, context = active.run, active.head.metadata, self._context
+    async def _answer(self, live: LiveRun, node: Node, request: Request) -> None:
+        run, meta, context = live.run, live.head.metadata, self._context
         if request.undo:
-            step_answers.answer_undo(run, node, request, self._stuck(active, node), context.clock.now())
+            step_answers.answer_undo(run, node, request, self._stuck(live, node), context.clock.now())
         elif step_answers.stands_in(run, node, request):
-            output = await self._store_output(active, node, request)
+            output = await self._store_output(live, node, request)
             # The run may have been stopped during that write.
             if not step_answers.stands_in(run, node, request):
                 raise answers.refusal(request.action, None, "the run has stopped")
             step_answers.complete_by_hand(run, node.name, output, context.clock.now())
         else:
-            job = context.cache.get(kinds.JOB, meta.namespace, active.steps.key(node, undo=False))
+            job = context.cache.get(kinds.JOB, meta.namespace, live.steps.key(node, undo=False))
             step_answers.keep(run, node, request, job, meta.name)
 
-    def _stuck(self, active: LiveRun, node: Node) -> list[str]:
+    def _stuck(self, live: LiveRun, node: Node) -> list[str]:
         """The Workflows under the step, or under its items, in which an undo has failed."""
-        cache, meta, result = self._context.cache, active.head.metadata, active.run.step(node.name).result
+        cache, meta, result = self._context.cache, live.head.metadata, live.run.step(node.name).result
         links = [job["spec"]["link"] for job in cache.children(meta.uid)]
         below = [name for link in links if link.get("step") == node.name for name in link.get("undo", ())]
         return [
@@ -146,8 +146,8 @@ class WorkflowRequests:
             == WorkflowPhase.COMPENSATION_FAILED
         ]
 
-    async def _store_output(self, active: LiveRun, node: Node, request: Request) -> str | None:
-        meta = active.head.metadata
+    async def _store_output(self, live: LiveRun, node: Node, request: Request) -> str | None:
+        meta = live.head.metadata
         output = requests.given_output(request, meta.name, secret=node.secret)
         text = None if output or request.output is None else values.dumps(request.output)
         secret = node.secret or values.is_secret(output)
@@ -160,5 +160,5 @@ class WorkflowRequests:
         if text:
             name = names.derive(f"{meta.name[:20]}-{node.name}-output", meta.uid, node.name, request.id)
             output = values.reference(name, secret=secret)
-            await active.store(output, text)
+            await live.store(output, text)
         return output

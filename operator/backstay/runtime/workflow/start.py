@@ -197,9 +197,9 @@ class WorkflowStarter:
             body, started.dump()
         )
         status.anchor = anchor
-        active = LiveRun(context, read_head(body), made, early_ledger(status))
-        active.start_took = (now - began) / _WRITES_TO_START
-        self._runs.adopt(active)
+        live = LiveRun(context, read_head(body), made, early_ledger(status))
+        live.start_took = (now - began) / _WRITES_TO_START
+        self._runs.adopt(live)
         self.forget(meta.uid)
 
     async def _anchor(

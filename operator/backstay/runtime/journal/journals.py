@@ -22,7 +22,7 @@ T = TypeVar("T")
 _log = logging.getLogger(__name__)
 
 
-class Logs:
+class Journals:
     def __init__(self, store: OperatorStore, clock: Clock) -> None:
         self.by_namespace: dict[str, Log] = {}
         self._store, self._clock, self._pace = store, clock, CommitPace(clock)
