@@ -8,7 +8,6 @@ import random
 from contextlib import suppress
 
 import pytest
-from backstay.runtime.journal.journals import Journals
 
 from backstay.api import kinds, names
 from backstay.api.stored import journal
@@ -20,6 +19,7 @@ from backstay.outputs.versions import NewerVersion
 from backstay.ports import Refused, StoreError, TurnedAway, Unavailable
 from backstay.runtime.journal import pace
 from backstay.runtime.journal.head import Overtaken
+from backstay.runtime.journal.journals import Journals
 from tests.simulation import loop
 
 SPACE, ROOT = "shop", "root"
