@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from backstay.client.errors import WrongState
 from e2e.harness.api import ApiError
 from e2e.harness.stage import ONCE, act, ending, shell, step
 
@@ -86,3 +87,31 @@ def test_skipped_items_recursion_a_pause_and_an_exit_code_in_one_saga(stage):
         note["who"].removeprefix("flow/") for note in stage.recorder.notes("flow/") if note["what"] == "begin"
     ]
     assert began == ["each[1]", "level-2", "level-1", "undo-level-1", "undo-level-2", "undo-each[1]"]
+
+
+def test_a_computed_node_selector_places_a_pod_that_is_kept_only_if_it_failed(stage):
+    placed = {"podTemplate": {"spec": {"nodeSelector": {"kubernetes.io/os": "${args.os}"}}}, "retry": ONCE}
+    steps = [shell(f"exit {code}") | placed | {"name": f"exit-{code}"} for code in (0, 1)]
+    fields = {"podTtl": "0s", "failedPodTtl": "1h", "runLabels": {"os": "${args.os}"}}
+    run = stage.run("placed", *steps, args={"os": "linux"}, sequential=True, **fields)
+
+    assert stage.finished(run)["failedStep"] == "exit-1"
+    stage.until_none("pods", labelSelector="backstay.dev/step=exit-0")
+    (kept,) = stage.list("pods", labelSelector="backstay.dev/step=exit-1")
+    assert kept["spec"]["nodeSelector"] == {"kubernetes.io/os": "linux"}
+    assert stage.api.get(run)["metadata"]["labels"]["os"] == "linux"
+
+
+def test_targets_a_retry_condition_and_a_declared_answer_pass_through_the_schema(stage):
+    sign = {"name": "sign", "external": True, "answer": {"go": {"enum": [1, "no"], "default": "no"}}}
+    retry = {"when": "fromJson(args.json).again"}
+    flaky = shell("exit 3") | {"name": "flaky", "retry": retry, "args": {"json": '{"again": false}'}}
+    steps = sign, flaky | {"allowFailure": True}, shell("exit 1") | {"name": "unwanted"}
+    result = ["${steps.sign.output}", "${steps.flaky.error.message}"]
+    run = stage.run("declared", *steps, targets=["sign", "flaky"], result=result)
+
+    with pytest.raises(WrongState, match="must be one of"):
+        stage.client.complete("workflow/declared", {"go": 2}, step="sign")
+    stage.client.complete("workflow/declared", step="sign")
+
+    assert stage.output(run) == [{"go": "no"}, "exit code 3; retry.when is false"]

@@ -133,3 +133,23 @@ def test_a_step_is_undone_only_if_it_may_have_changed_something(stage):
     assert "is not the value of a label" in report["injected"].message
     assert [name for name in ("denied", "misspelt", "failing") if report[name].compensation] == ["failing"]
     assert stage.api.find(stage.path("configmaps", "failing")) is None
+
+
+def test_an_unknown_field_is_refused_unless_it_is_to_be_ignored(stage):
+    strict, lenient = applies("strict") | {"allowFailure": True}, applies("lenient", ignoreUnknownFields=True)
+    again = applies("lenient", ignoreUnknownFields=True) | {"name": "again", "allowFailure": True}
+    for each in (strict, lenient, again):
+        each["resource"]["manifest"]["novel"] = True
+    patch = on(
+        "patch", {"name": "lenient"}, patch={"novel": 1, "data": {"by": "2"}}, ignoreUnknownFields=True
+    )
+    result = [
+        "${steps.strict.error.message}",
+        "${steps.again.error.message}",
+        "${steps.patch.output.data.by}",
+    ]
+
+    run = stage.run("unknown", strict, lenient, again, patch, sequential=True, result=result)
+
+    on_creation, on_apply, patched = stage.output(run)
+    assert ("novel" in on_creation, "novel" in on_apply, patched) == (True, True, "2")
