@@ -182,5 +182,18 @@ def merge_patch(target: Any, patch: Any) -> Any:
     return merged
 
 
+def difference(old: Object, new: Object, *, remove: bool = True) -> Object:
+    """The merge patch from `old` to `new`. Without `remove`, it leaves what only `old` has."""
+    patch: Object = dict.fromkeys(old.keys() - new.keys()) if remove else {}
+    for key, value in new.items():
+        before = old.get(key, None if remove else {})
+        if isinstance(value, dict) and isinstance(before, dict):
+            if inner := difference(before, value, remove=remove):
+                patch[key] = inner
+        elif value != before or isinstance(value, bool) != isinstance(before, bool):
+            patch[key] = value
+    return patch
+
+
 def without(fields: Mapping[str, Any], *keys: str) -> Object:
     return {key: value for key, value in fields.items() if key not in keys}

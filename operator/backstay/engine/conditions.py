@@ -4,20 +4,23 @@ from datetime import datetime
 
 from backstay.api import limits
 from backstay.api.base import Metadata
+from backstay.api.resources.job import JobStatus
 from backstay.api.resources.job_batch import JobBatchStatus
-from backstay.api.resources.status import Condition, Progress
+from backstay.api.resources.status import Condition
+from backstay.api.resources.workflow import WorkflowStatus
 from backstay.api.stored import values
 from backstay.api.stored.journal import is_journalled
 
 _SHORT = 256
 
 
-def stamp(status: Progress | JobBatchStatus, phase: str, metadata: Metadata, now: datetime) -> None:
+def stamp(status: JobStatus | WorkflowStatus | JobBatchStatus, metadata: Metadata, now: datetime) -> None:
     """Finish a status before it is written."""
     status.message = values.clip(status.message, limits.MESSAGE) if status.message else None
     status.observed_generation = metadata.generation
     if is_journalled(metadata.uid):
         return  # The tools that read conditions see only API objects.
+    phase = status.phase or ""
     completed = phase == "Completed"
     if status.finished_at:
         wanted = {"Complete": completed, "Failed": not completed, "Finished": True}

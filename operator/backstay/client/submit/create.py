@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from backstay.api import kinds
-from backstay.api.base import Object, without
+from backstay.api.base import Object, difference, without
 from backstay.api.resources.models import MODELS
 from backstay.client.errors import PartlyEnqueued, Unconfirmed
 from backstay.client.namespace import Namespace
@@ -113,24 +113,11 @@ async def _update(objects: Namespace, stored: Object, body: Object) -> Object:
     """Replace the spec of one of Backstay's objects. Anything else is added to, since others may write it."""
     wanted = without(body, "apiVersion", "kind")
     wanted["metadata"] = {key: body["metadata"].get(key) or {} for key in ("labels", "annotations")}
-    patch = _difference(stored, wanted, remove=False)
+    patch = difference(stored, wanted, remove=False)
     if "spec" in body and kinds.BY_NAME[body["kind"]] in kinds.OWN:
         old = stored.get("spec", {})
         steering = {key: old[key] for key in _STEERING if key in old}
         patch.pop("spec", None)
-        if changes := _difference(old, steering | body["spec"], remove=True):
+        if changes := difference(old, steering | body["spec"]):
             patch["spec"] = changes
     return await objects.patch(stored, patch) if patch else stored
-
-
-def _difference(old: Object, new: Object, *, remove: bool) -> Object:
-    """The merge patch from `old` to `new`."""
-    patch: Object = dict.fromkeys(old.keys() - new.keys()) if remove else {}
-    for key, value in new.items():
-        before = old.get(key, None if remove else {})
-        if isinstance(value, dict) and isinstance(before, dict):
-            if inner := _difference(before, value, remove=remove):
-                patch[key] = inner
-        elif value != before or isinstance(value, bool) != isinstance(before, bool):
-            patch[key] = value
-    return patch

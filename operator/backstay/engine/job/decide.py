@@ -57,7 +57,7 @@ def decide(job: Job, facts: Facts) -> Decision:
         reminders.repeat(decision)
     if not (job.status and job.status.phase):
         decision.to_uncache = decision.link.cache_entry
-    conditions.stamp(decision.status, decision.status.phase or "", job.metadata, facts.now)
+    conditions.stamp(decision.status, job.metadata, facts.now)
     return decision
 
 

@@ -2,7 +2,7 @@
 
 from pydantic.alias_generators import to_camel
 
-from backstay.api.base import Object, format_duration
+from backstay.api.base import Object, difference, format_duration, without
 from backstay.api.problems import Invalid, parse
 from backstay.api.resources.task import Task
 from backstay.api.resources.workflow import WorkflowSpec
@@ -40,7 +40,7 @@ def take_up(started: SpecSnapshot, spec: Object, definitions: Definitions) -> Sp
 
 def with_deadline(subflow: SpecSnapshot, caller: Task) -> SpecSnapshot:
     """A sub-flow's deadline is the `timeout` of the step that calls it."""
-    spec = {name: value for name, value in subflow.spec.items() if name != "deadline"}
+    spec = without(subflow.spec, "deadline")
     deadline = {"deadline": format_duration(caller.timeout)} if caller.timeout else {}
     return subflow.model_copy(update={"spec": spec | deadline})
 
@@ -60,7 +60,7 @@ def _task(before: Object, now: Object | None) -> Object:
     # Settings that were written for another worker would not fit the old one.
     if now is None or now.get("worker") != before.get("worker"):
         return before
-    task = {name: value for name, value in before.items() if name not in _settings(before)} | _settings(now)
+    task = without(before, *_settings(before)) | _settings(now)
     for part in before.keys() & {"compensate", "rescue", "onStart", "finally"}:
         if isinstance(before[part], dict):  # A run's own `finally` is a list of steps.
             task[part] = _task(before[part], now.get(part))
@@ -111,19 +111,10 @@ def adopt_images(running: Plan, images: dict[str, list[str | None]]) -> None:
 
 def job_patch(spec: Object, wanted: Object) -> Object:
     """The merge patch that gives the spec of an existing Job the settings of `wanted`, and of its rescue."""
-    return _merge_patch(spec, _task(spec, wanted))
+    return difference(spec, _task(spec, wanted))
 
 
 def defaults_patch(link: Object, defaults: Object | None) -> Object:
     """The same for the defaults that the Job's children take from its worker."""
-    patch = _merge_patch({"defaults": link.get("defaults", {})}, {"defaults": defaults or {}})
+    patch = difference({"defaults": link.get("defaults", {})}, {"defaults": defaults or {}})
     return {"link": patch} if patch else {}
-
-
-def _merge_patch(before: Object, after: Object) -> Object:
-    patch: Object = dict.fromkeys(before.keys() - after.keys())
-    for name, value in after.items():
-        if value != before.get(name):
-            nested = isinstance(value, dict) and isinstance(before.get(name), dict)
-            patch[name] = _merge_patch(before[name], value) if nested else value
-    return patch

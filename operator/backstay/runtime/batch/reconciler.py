@@ -202,5 +202,5 @@ class Batches:
 
     def _stamped(self, batch: Object, status: JobBatchStatus) -> Object:
         metadata = Metadata.model_validate(batch["metadata"])
-        conditions.stamp(status, status.phase or "", metadata, self._context.clock.now())
+        conditions.stamp(status, metadata, self._context.clock.now())
         return status.dump()

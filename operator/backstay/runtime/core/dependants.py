@@ -40,8 +40,7 @@ class Dependants:
         self._duplicates: dict[_Name, set[str]] = {}
         self._in_batches: dict[tuple[str, str], set[int]] = {}
         """By namespace and batch: the positions in those deps whose names could be an entry's."""
-        for kind in (kinds.JOB, kinds.WORKFLOW):
-            cache.listen(kind, self._changed)
+        cache.listen(kinds.RUNS, self._changed)
 
     def of(self, job: Object) -> list[Object]:
         """The Jobs that name it in `deps` and may yet run."""

@@ -36,8 +36,7 @@ class History:
         """By UID: a final run and all under it, held here since it may be deleted at any moment."""
         self._failed: set[str] = set()
         """Those that another try would not archive either. They are not pruned."""
-        for kind in (kinds.JOB, kinds.JOB_BATCH, kinds.WORKFLOW):
-            context.cache.listen(kind, self._changed)
+        context.cache.listen(kinds.WORK, self._changed)
 
     def lacks(self, uid: str) -> bool:
         return uid in self._pending or uid in self._failed

@@ -92,7 +92,7 @@ class Workflows:
                     status.request = await self._requests.before_start(body, head, status, request)
                 if not status.finished_at:
                     return await self._starter.begin(body, head, status)
-            conditions.stamp(status, status.phase or "", head.metadata, self._context.clock.now())
+            conditions.stamp(status, head.metadata, self._context.clock.now())
             if status != head.status:
                 body = await self._context.writer.status(body, status.dump())
         except NewerVersion as error:
@@ -247,7 +247,7 @@ class Workflows:
                 last_transition_time=now,
             )
             edited = [refusal] if new_settings.has_ignored_edit(live.run.plan.source, body["spec"]) else []
-        conditions.stamp(status, status.phase or "", head.metadata, now)
+        conditions.stamp(status, head.metadata, now)
         status.conditions = [*(status.conditions or ()), *edited] or None
         return status
 
@@ -295,7 +295,7 @@ class Workflows:
             status.holds_key, status.undoable = None, "link" in body["spec"] or status.undoable
         if request := requests.pending(meta, status.request):
             status.request = Receipt(id=request.id, accepted=False, message=str(error))
-        conditions.stamp(status, status.phase or "", meta, now)
+        conditions.stamp(status, meta, now)
         unchanged = is_final(body) and before.get("reason") == Reason.STATE_LOST and not request
         return body if unchanged else await self._context.writer.status(body, status.dump())
 

@@ -100,7 +100,7 @@ class WorkflowStarter:
             raise journal_lost(meta.namespace)
 
     async def _store(self, body: Object, head: WorkflowHeader, status: WorkflowStatus) -> None:
-        conditions.stamp(status, status.phase or "", head.metadata, self._context.clock.now())
+        conditions.stamp(status, head.metadata, self._context.clock.now())
         if status != head.status:
             await self._context.writer.status(body, status.dump())
 
@@ -191,7 +191,7 @@ class WorkflowStarter:
         started.phase, started.reason, started.message = WorkflowPhase.RUNNING, None, None
         started.finalizer_until, started.journalled = in_doubt_until, journalled or None
         started.progress = f"0/{len(made.nodes)}"
-        conditions.stamp(started, WorkflowPhase.RUNNING, meta, now)
+        conditions.stamp(started, meta, now)
         is_early = is_first_try and journalling.can_be_early(head.status, started)
         body = await (context.writer.early_status if is_early else context.writer.status)(
             body, started.dump()
