@@ -27,6 +27,10 @@ def conclude(decision: Decision, ending: AttemptResult) -> None:
     succeeded = ending.kind in ("complete", "batch")
     if succeeded:
         ending = _commit(decision, ending)
+    if status.children and ending.kind in ("cancel", "retry"):
+        # A batch was stopped part of the way. It must not end before its finished items have their children.
+        reason = "" if ending.kind == "cancel" else ending.reason
+        ending = replace(ending, kind="snooze", reason=reason, after=timedelta())
     ending = ending.without_text() if decision.hides_errors else ending
     status.attempt = None
     status.ran = status.ran or ending.ran or succeeded or None
