@@ -1,12 +1,12 @@
 """A local copy of the objects of one kind. The operator's cache, the client and the dashboard all use it."""
 
 import asyncio
-from collections import OrderedDict
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
 from contextlib import aclosing
 from typing import TypeVar
 
 from backstay.api.base import Object
+from backstay.api.recent import Recent
 from backstay.api.stored.fields import uid_of, version_of
 from backstay.api.stored.journal import is_journalled
 from backstay.ports import Change, Listing
@@ -33,7 +33,7 @@ class Mirror:
         """The newest resourceVersion that a watch has reported."""
         self._listener = listener
         self._by_namespace: dict[str, dict[str, Object]] = {}
-        self._deleted: OrderedDict[str, None] = OrderedDict()
+        self._deleted = Recent[str, None](_TOMBSTONES)
 
     def __iter__(self) -> Iterator[Object]:
         for objects in self._by_namespace.values():
@@ -86,9 +86,7 @@ class Mirror:
         if held:
             self.put(body)
         if not is_journalled(meta["uid"]):
-            self._deleted[meta["uid"]] = None
-        if len(self._deleted) > _TOMBSTONES:
-            self._deleted.popitem(last=False)
+            self._deleted.put(meta["uid"], None)
         if held:
             objects = self._by_namespace[meta["namespace"]]
             last = objects.pop(self._key(meta))

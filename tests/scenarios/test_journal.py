@@ -158,8 +158,12 @@ def test_what_cannot_concern_a_member_reads_no_journal(stage, backstay, reads):
     assert reads == []
 
 
-def test_only_the_record_that_is_asked_for_is_read_and_few_are_kept(stage, backstay, reads, monkeypatch):
+@pytest.fixture
+def few_kept(monkeypatch):
     monkeypatch.setattr(members, "_KEPT_MEMBERS", 4)
+
+
+def test_only_the_record_that_is_asked_for_is_read_and_few_are_kept(few_kept, stage, backstay, reads):
     runs = [stage.submit(step("a")) for _ in range(5)]
     backstay.advance("11s")
     assert runs[2].get().steps["a"].job

@@ -11,6 +11,7 @@ from itertools import chain
 from backstay.api import kinds, names, selector
 from backstay.api.base import Object
 from backstay.api.kinds import Kind
+from backstay.api.recent import Recent
 from backstay.api.stored import journal
 from backstay.api.stored.fields import label, uid_of, version_of
 from backstay.client.read.live_log import UNREADABLE, LiveLog, read_log
@@ -65,9 +66,8 @@ class Members:
     def __init__(self, store: Store, namespace: str) -> None:
         self._store, self._namespace = store, namespace
         self._logs: dict[str, LiveLog] = {}
-        self._records: dict[str, tuple[int, Family]] = {}
-        """By UID, with their versions. The last is the one that was used last."""
-        self._kept = 0
+        self._records = Recent[str, tuple[int, Family]](_KEPT_MEMBERS)
+        """By UID, with their versions."""
         self._warned: set[str] = set()
 
     async def family(self, uid: str) -> Family:
@@ -156,7 +156,7 @@ class Members:
             return []
 
     async def _read_record(self, record: Object) -> Family:
-        version, family = self._records.get(uid := uid_of(record), (0, Family()))
+        version, family = self._records.get(uid := uid_of(record)) or (0, Family())
         if version < version_of(record):
             try:
                 read = await read_log(self._store, reader := JournalReader(self._store), record)
@@ -165,16 +165,8 @@ class Members:
             if read is None:
                 return Family()
             version, family = version_of(read), Family({uid_of(body): body for body in reader.contents})
-        self._forget(uid)
-        while self._records and self._kept + len(family.members) >= _KEPT_MEMBERS:
-            self._forget(next(iter(self._records)))
-        self._records[uid] = version, family
-        self._kept += len(family.members) + 1
+        self._records.put(uid, (version, family), len(family.members) + 1)
         return family
-
-    def _forget(self, record: str) -> None:
-        if kept := self._records.pop(record, None):
-            self._kept -= len(kept[1].members) + 1
 
     def _withhold(self, error: Exception) -> Family:
         why = f"the journal, which holds the Jobs of pooled steps and sub-flows, cannot be read: {error}"

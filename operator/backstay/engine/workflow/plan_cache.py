@@ -1,11 +1,11 @@
 """Plans a spec once for all the runs that differ only in their args."""
 
-from collections import OrderedDict
 from dataclasses import replace
 
 from backstay.api import limits
 from backstay.api.base import without
 from backstay.api.problems import parse
+from backstay.api.recent import Recent
 from backstay.api.resources.workflow import TemplateSpec
 from backstay.api.stored import values
 from backstay.api.stored.ledger import SpecSnapshot
@@ -20,8 +20,7 @@ _KEPT = 64 * limits.KIB
 
 class PlanCache:
     def __init__(self) -> None:
-        self._recent: OrderedDict[str, Plan] = OrderedDict()
-        self._size = 0
+        self._recent = Recent[str, Plan](_KEPT)
 
     def plan(self, source: SpecSnapshot, *, secret: bool, images: bool) -> Plan:
         """Like `planner.plan`. The nodes are the caller's own, since a retry changes them."""
@@ -39,13 +38,7 @@ class PlanCache:
 
     def _shared(self, source: SpecSnapshot, secret: bool, images: bool) -> Plan:
         key = values.dumps([source.__dict__, secret, images])
-        if key in self._recent:
-            self._recent.move_to_end(key)
-            return self._recent[key]
-        made = plan(source, secret=secret, images=images)
+        made = self._recent.pop(key) or plan(source, secret=secret, images=images)
         if len(key) <= _KEPT:
-            self._recent[key] = made
-            self._size += len(key)
-        while self._size > _KEPT:
-            self._size -= len(self._recent.popitem(last=False)[0])
+            self._recent.put(key, made, len(key))
         return made

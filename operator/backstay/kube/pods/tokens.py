@@ -8,6 +8,7 @@ import time
 from typing import NamedTuple
 
 from backstay.api.base import Object
+from backstay.api.recent import Recent
 from backstay.kube.apiserver.http import Server
 from backstay.kube.pods.build import AUDIENCE
 
@@ -29,13 +30,13 @@ class Bearer(NamedTuple):
 class Tokens:
     def __init__(self, server: Server) -> None:
         self._server = server
-        self._reviews: dict[bytes, tuple[Bearer | None, float]] = {}
+        self._reviews = Recent[bytes, tuple[Bearer | None, float]](_CACHE_SIZE)
         self._concurrency = asyncio.Semaphore(_REVIEWS_AT_ONCE)
 
     async def bearer(self, token: str) -> Bearer | None:
         """A review is cached until the token expires, so the caller must check that the pod still exists."""
         key = hashlib.sha256(token.encode(errors="replace")).digest()
-        bearer, until = self._reviews.get(key, (None, 0.0))
+        bearer, until = self._reviews.get(key) or (None, 0.0)
         if time.time() < until:
             return bearer
         if (expiry := _claimed_expiry(token)) is None:
@@ -43,9 +44,8 @@ class Tokens:
         async with self._concurrency:
             spec = {"token": token, "audiences": [AUDIENCE]}
             bearer = _bearer((await self._server.call("POST", _REVIEWS, {"spec": spec}))["status"])
-        self._reviews[key] = bearer, expiry - _EXPIRY_MARGIN if bearer else time.time() + _REFUSAL_SECONDS
-        if len(self._reviews) > _CACHE_SIZE:
-            del self._reviews[next(iter(self._reviews))]
+        until = expiry - _EXPIRY_MARGIN if bearer else time.time() + _REFUSAL_SECONDS
+        self._reviews.put(key, (bearer, until))
         return bearer
 
 

@@ -1,10 +1,9 @@
 """The unfinished Jobs that were parsed last, so that the passes over one Job share that work."""
 
-from collections import OrderedDict
-
 from backstay.api import kinds
 from backstay.api.base import Object
 from backstay.api.problems import parse
+from backstay.api.recent import Recent
 from backstay.api.resources.job import Job
 from backstay.api.stored.fields import is_final, uid_of
 from backstay.runtime.core.cache import Cache
@@ -15,23 +14,21 @@ _KEPT = 512
 class ParsedJobs:
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
-        self._recent: OrderedDict[str, tuple[Object, Job]] = OrderedDict()
+        self._recent = Recent[str, tuple[Object, Job]](_KEPT)
         cache.listen(kinds.JOB, self._changed)
 
     def get(self, body: Object) -> Job:
         """The result is shared, and must not be changed. Raises Invalid."""
         uid = uid_of(body)
-        earlier, job = self._recent.pop(uid, (None, None))
+        earlier, job = self._recent.pop(uid) or (None, None)
         if not (earlier and job and earlier["spec"] is body.get("spec")):
             job = parse(Job, body)
         elif earlier is not body:
             job = parse(Job, {**body, "spec": job.spec})
         if body is self._cache.by_uid(uid) and not is_final(body):
-            self._recent[uid] = body, job
-            if len(self._recent) > _KEPT:
-                self._recent.popitem(last=False)
+            self._recent.put(uid, (body, job))
         return job
 
     def _changed(self, old: Object | None, new: Object | None) -> None:
         if new is None or is_final(new):
-            self._recent.pop(uid_of(new or old or {}), None)
+            self._recent.pop(uid_of(new or old or {}))

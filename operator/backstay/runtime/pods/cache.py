@@ -1,9 +1,9 @@
 """The last known state of each pod, or of the local process that stands in for it."""
 
-from collections import OrderedDict
 from collections.abc import Callable
 from datetime import datetime
 
+from backstay.api.recent import Recent
 from backstay.engine.process import Process
 from backstay.ports import Clock
 
@@ -19,7 +19,7 @@ class PodCache:
         self._clock = clock
         self._present: dict[PodKey, Process] = {}
         # A Job may have yet to read how its deleted pod ended, so the latest deletions are kept.
-        self._deleted: OrderedDict[PodKey, Process] = OrderedDict()
+        self._deleted = Recent[PodKey, Process](_DELETIONS_KEPT)
         self._by_purpose: dict[PodKey, dict[str, None]] = {}
         self._ended_at: dict[PodKey, datetime] = {}
 
@@ -50,9 +50,7 @@ class PodCache:
             self._by_purpose.get(purpose, {}).pop(process.name, None)
             if not self._by_purpose.get(purpose):
                 self._by_purpose.pop(purpose, None)
-            self._deleted[place] = process
-            if len(self._deleted) > _DELETIONS_KEPT:
-                self._deleted.popitem(last=False)
+            self._deleted.put(place, process)
         else:
             self._present[place] = process
             self._by_purpose.setdefault(purpose, {})[process.name] = None
