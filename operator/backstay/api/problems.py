@@ -61,6 +61,11 @@ class Invalid(Exception):
             lines.append(f"and {len(self.problems) - _SHOWN} more")
         return "\n".join(lines)
 
+    @property
+    def one_line(self) -> str:
+        """All the problems, for a status's message."""
+        return "; ".join(map(str, self.problems))
+
 
 def invalid(path: Path, message: str, file: str | None = None, line: int | None = None) -> Invalid:
     """The error for a single problem."""

@@ -7,7 +7,7 @@ from datetime import datetime
 from backstay.api import kinds, names
 from backstay.api.base import Object, parse_duration
 from backstay.api.stored import entries
-from backstay.api.stored.fields import label, parent_of, uid_of
+from backstay.api.stored.fields import label, moment, parent_of, uid_of
 
 _NEED_A_PERSON = ("Discarded", "Failed", "CompensationFailed")
 _GITOPS_MARKS = {
@@ -20,8 +20,7 @@ _HOOK_MARKS = {"argocd.argoproj.io/hook", "helm.sh/hook"}
 
 
 def finished_at(body: Object) -> datetime | None:
-    finished = body.get("status", {}).get("finishedAt")
-    return datetime.fromisoformat(finished) if finished else None
+    return moment(body.get("status", {}).get("finishedAt"))
 
 
 def needs_a_person(body: Object) -> bool:
@@ -74,5 +73,4 @@ def weight(body: Object) -> int:
 
 
 def needed_until(body: Object) -> datetime | None:
-    until = body.get("status", {}).get("uniqueUntil")
-    return datetime.fromisoformat(until) if until else None
+    return moment(body.get("status", {}).get("uniqueUntil"))

@@ -78,8 +78,7 @@ class WithoutGateway:
 
 def time_allowed(launch: Launch) -> timedelta | None:
     """How long a command may run, or a daemon may take to be ready."""
-    until_ready = launch.task.start_timeout or retry.DEFAULT_START_TIMEOUT
-    return launch.task.timeout or (until_ready if launch.daemon else None)
+    return launch.task.timeout or (retry.start_timeout(launch.task) if launch.daemon else None)
 
 
 class Attempts:

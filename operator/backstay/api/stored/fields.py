@@ -1,5 +1,7 @@
 """Reads fields of a stored object without parsing it, so that an invalid spec does not hide them."""
 
+from datetime import datetime
+
 from backstay.api import kinds, names
 from backstay.api.base import Object, Owner
 from backstay.api.resources.job import FINAL_JOB_PHASES, JobPhase
@@ -78,6 +80,11 @@ def attempt_in(job: Object, pod: str) -> int:
     """The number of the Job's attempt that failed in that pod, or else of its last."""
     failed_there = (each["attempt"] for each in job["status"].get("errors", ()) if each.get("pod") == pod)
     return int(next(failed_there, job["status"].get("attempts", 0)))
+
+
+def moment(text: str | None) -> datetime | None:
+    """A stored time that may be absent."""
+    return datetime.fromisoformat(text) if text else None
 
 
 def is_final(body: Object) -> bool:

@@ -10,10 +10,10 @@ from backstay.api.resources import computed
 from backstay.api.resources.job import Failure
 from backstay.api.resources.status import Reason, WaitsOn, waits_on
 from backstay.api.stored import entries
-from backstay.api.stored.fields import is_final, label, task_of
+from backstay.api.stored.fields import is_final, label, moment, task_of
 from backstay.api.stored.ledger import ItemCounts, StepResult
 from backstay.client.read.report import Items, Report, StepReport
-from backstay.client.read.rows import dead_spans, moment, program, progress
+from backstay.client.read.rows import dead_spans, program, progress
 from backstay.client.read.stored_run import COMPUTED, Declared
 from backstay.engine.task.programs import is_provided
 

@@ -10,14 +10,10 @@ from backstay.api.base import Object
 from backstay.api.resources.job import Failure
 from backstay.api.resources.queue import DEFAULT_CONCURRENCY
 from backstay.api.resources.status import DeadSpan
-from backstay.api.stored.fields import FINAL_PHASES, task_of
+from backstay.api.stored.fields import FINAL_PHASES, moment, task_of
 from backstay.client.read.report import View
 
 _USER_OR_QUERY = re.compile(r"(?<=//)[^/]*@|\?(?![^{]*\}).*")
-
-
-def moment(text: str | None) -> datetime | None:
-    return datetime.fromisoformat(text) if text else None
 
 
 def dead_spans(status: Object) -> list[DeadSpan]:

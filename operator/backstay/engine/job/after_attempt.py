@@ -87,7 +87,7 @@ def _commit(decision: Decision, ending: AttemptResult) -> AttemptResult:
             if report and decision.link.automatic and not registered:
                 status.timing = automatic_batch.timing(report, 1)
     except Invalid as error:
-        return AttemptResult("discard", Reason.INVALID, "; ".join(map(str, error.problems)), quoted=True)
+        return AttemptResult("discard", Reason.INVALID, error.one_line, quoted=True)
     except ValueError as error:
         return AttemptResult("discard", Reason.BAD_OUTPUT, str(error))
     if family and (decision.hides_errors or len(family) > _INLINE_CHILDREN):

@@ -52,7 +52,7 @@ def decide(job: Job, facts: Facts) -> Decision:
         try:
             _advance(decision, unusable)
         except Invalid as error:
-            decision.finish(JobPhase.DISCARDED, Reason.INVALID, "; ".join(map(str, error.problems)))
+            decision.finish(JobPhase.DISCARDED, Reason.INVALID, error.one_line)
         decision.to_cache = step_cache.new_entry(decision)
         reminders.repeat(decision)
     if not (job.status and job.status.phase):

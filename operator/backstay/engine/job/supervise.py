@@ -77,11 +77,11 @@ def awaits_late_pod(decision: Decision, attempt: Attempt) -> bool:
 
 
 def start_deadline(task: Task, since: datetime) -> datetime:
-    return since + (task.start_timeout or retry.DEFAULT_START_TIMEOUT)
+    return since + retry.start_timeout(task)
 
 
 def too_slow(task: Task, cause: str) -> str:
-    limit = format_duration(task.start_timeout or retry.DEFAULT_START_TIMEOUT)
+    limit = format_duration(retry.start_timeout(task))
     return f"its pod did not start within {limit}" + (f": {cause}" if cause else "")
 
 
@@ -152,7 +152,7 @@ def _reason_to_stop(decision: Decision, attempt: Attempt, process: Process) -> t
     if process.state == "Ended":
         return _collector_overdue(decision)
     if (daemon := decision.link.daemon) and process.started_at and not task.timeout:
-        limit = task.start_timeout or retry.DEFAULT_START_TIMEOUT
+        limit = retry.start_timeout(task)
         message = f"its server was not ready on port {daemon.port} within {format_duration(limit)}"
         return (Reason.START_TIMEOUT, message) if decision.wake_at(process.started_at + limit) else None
     if not (task.timeout and process.started_at) or (decision.link.batched and not decision.link.automatic):

@@ -15,8 +15,12 @@ _DEFAULT = Retry(
     discard_on=[],
     max_interruptions=10,
 )
-DEFAULT_START_TIMEOUT = timedelta(minutes=10)
+_DEFAULT_START_TIMEOUT = timedelta(minutes=10)
 _LONGEST = timedelta(days=limits.DURATION_DAYS)
+
+
+def start_timeout(task: WorkerSpec) -> timedelta:
+    return task.start_timeout or _DEFAULT_START_TIMEOUT
 
 
 class Policy:

@@ -22,7 +22,7 @@ def arguments(launch: Launch, *options: str) -> list[str]:
 
 
 def variables(launch: Launch) -> dict[str, str]:
-    start_timeout = launch.task.start_timeout or retry.DEFAULT_START_TIMEOUT
+    start_timeout = retry.start_timeout(launch.task)
     if launch.tag.pool:
         start_timeout = max(start_timeout, _POOL_IMPORT)
     settings = {wire.START_TIMEOUT_ENV: str(start_timeout.total_seconds())}

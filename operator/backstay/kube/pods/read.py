@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 from backstay.api import limits
 from backstay.api.base import Object
 from backstay.api.resources.status import Reason
+from backstay.api.stored.fields import moment
 from backstay.engine.process import Process, Tag
 from backstay.kube.pods.build import ARTIFACT_GETTER, COLLECTOR, FETCHER, IMAGE_CHECK, INSTALLER, MAIN
 
@@ -37,7 +38,6 @@ Cause = tuple[Reason | None, str]
 
 def read(pod: Object, tag: Tag) -> Process:
     metadata, status = pod["metadata"], pod.get("status", {})
-    deletion = metadata.get("deletionTimestamp")
     process = Process(
         namespace=metadata["namespace"],
         name=metadata["name"],
@@ -46,7 +46,7 @@ def read(pod: Object, tag: Tag) -> Process:
         created_at=datetime.fromisoformat(metadata["creationTimestamp"]),
         started_at=_started_at(pod),
         unconfirmed="nodeName" in pod["spec"] and not _ended_by_kubelet(pod),
-        deleted_by=datetime.fromisoformat(deletion) if deletion else None,
+        deleted_by=moment(metadata.get("deletionTimestamp")),
     )
     state = _container(pod, MAIN).get("state", {})
     terminated = state.get("terminated")
@@ -71,13 +71,12 @@ def read(pod: Object, tag: Tag) -> Process:
         return replace(process, state="Running")
     reason, message = _why_pending(pod)
     getter = _container(pod, ARTIFACT_GETTER).get("state", {})
-    came = getter.get("terminated", {}).get("finishedAt")
     return replace(
         process,
         reason=reason,
         message=message,
         moving_artifacts="running" in getter,
-        artifacts_came_at=datetime.fromisoformat(came) if came else None,
+        artifacts_came_at=moment(getter.get("terminated", {}).get("finishedAt")),
     )
 
 
@@ -143,12 +142,12 @@ def _started_at(pod: Object) -> datetime | None:
     run = state.get("running") or state.get("terminated") or {}
     if run.get("reason") in _COULD_NOT_START:
         return None
-    moment = run.get("startedAt")
-    if not moment and "used to be Running" in _message(main.get("lastState", {}).get("terminated", {})):
+    started = run.get("startedAt")
+    if not started and "used to be Running" in _message(main.get("lastState", {}).get("terminated", {})):
         # The kubelet lost the container and its times. It started before the last condition changed.
         changes = [condition.get("lastTransitionTime") for condition in pod["status"].get("conditions", ())]
-        moment = max(filter(None, [pod["metadata"]["creationTimestamp"], *changes]))
-    return datetime.fromisoformat(moment) + _ROUNDING if moment else None
+        started = max(filter(None, [pod["metadata"]["creationTimestamp"], *changes]))
+    return datetime.fromisoformat(started) + _ROUNDING if started else None
 
 
 def _disruption(pod: Object) -> Cause | None:

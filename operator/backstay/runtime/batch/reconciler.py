@@ -133,7 +133,7 @@ class Batches:
                 if count != len(entries.ledger_of(batch).states):
                     return f"it has {count} entries, and its annotation {names.ENTRIES} must say so"
         except Invalid as error:
-            return "; ".join(map(str, error.problems))
+            return error.one_line
         except (ValueError, ValueLost) as error:
             return f"spec.argsJson: {error}"
         return None

@@ -49,7 +49,7 @@ def _read(jobs: ParsedJobs, body: Object) -> tuple[Job, tuple[Reason, str] | Non
         except Invalid:
             status = JobStatus(ran=True, may_have_effects=True)
         job = Job(metadata=Metadata.model_validate(body["metadata"]), spec=JobSpec(), status=status)
-        return job, (Reason.INVALID, "; ".join(map(str, error.problems)))
+        return job, (Reason.INVALID, error.one_line)
 
 
 def _inline_limit(job: Job, run: LiveRun | None) -> int:

@@ -12,7 +12,7 @@ from datetime import datetime
 from backstay.api import kinds, names
 from backstay.api.base import Object, Owner
 from backstay.api.stored import values
-from backstay.api.stored.fields import is_final, owner_of, uid_of
+from backstay.api.stored.fields import is_final, moment, owner_of, uid_of
 from backstay.api.stored.journal import family_of, is_journalled
 from backstay.engine.requests import is_quiet
 from backstay.ports import LONGEST_REQUEST, NotFound, TurnedAway, Unavailable
@@ -79,7 +79,7 @@ class Anchors:
             return None
         status = workflow.get("status", {})
         if "anchor" in status:
-            until = datetime.fromisoformat(status["finalizerUntil"]) if "finalizerUntil" in status else None
+            until = moment(status.get("finalizerUntil"))
         else:
             until = self._unanswered.get(uid_of(workflow)) or self._context.writer.predecessor_until
         return until if until and until > self._context.clock.now() else None

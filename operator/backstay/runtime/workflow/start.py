@@ -242,7 +242,7 @@ class WorkflowStarter:
 
 
 def _words(error: Exception) -> str:
-    return "; ".join(map(str, error.problems)) if isinstance(error, Invalid) else str(error)
+    return error.one_line if isinstance(error, Invalid) else str(error)
 
 
 def _wait(status: WorkflowStatus, reason: str, message: str) -> None:
