@@ -1182,6 +1182,9 @@ spec:
               serialKey:
                 description: A digest of its serial key.
                 type: string
+              serialLimit:
+                description: Its `serialLimit`.
+                type: integer
               holdsKey:
                 description: Whether it holds its serial key.
                 type: boolean

@@ -5666,6 +5666,11 @@ spec:
                     type: string
                     minLength: 1
                     maxLength: 1024
+                  serialLimit:
+                    description: How many runs may hold its `serialKey` at once. Default 1.
+                    type: integer
+                    minimum: 1
+                    maximum: 1000
                   ttl:
                     description: Delete the run, with all that it made, this long after it is Completed, Cancelled or Compensated.
                     type: string

@@ -4771,6 +4771,11 @@ spec:
                 type: string
                 minLength: 1
                 maxLength: 1024
+              serialLimit:
+                description: How many runs may hold its `serialKey` at once. Default 1.
+                type: integer
+                minimum: 1
+                maximum: 1000
               ttl:
                 description: Delete the run, with all that it made, this long after it is Completed, Cancelled or Compensated.
                 type: string
@@ -5053,6 +5058,9 @@ spec:
               serialKey:
                 description: A digest of its serial key.
                 type: string
+              serialLimit:
+                description: Its `serialLimit`.
+                type: integer
               holdsKey:
                 description: Whether it holds its serial key.
                 type: boolean

@@ -177,6 +177,8 @@ class Progress(WorkStatus):
     """The times between its ends and its retries, oldest first. How long it took leaves them out."""
     serial_key: str | None = None
     """A digest of its serial key."""
+    serial_limit: int | None = None
+    """Its `serialLimit`."""
     holds_key: bool | None = None
     """Whether it holds its serial key."""
     unique_key: str | None = None

@@ -168,6 +168,8 @@ class TemplateSpec(Defaults):
     """Drop this run if an equal one came first. Its `key` may hold `${...}`."""
     serial_key: Annotated[Key | None, Scope.OWN] = None
     """Jobs and Workflows with the same key run one at a time, in order of arrival. May hold `${...}`."""
+    serial_limit: Annotated[int | None, Scope.OWN] = Field(None, ge=1, le=1000)
+    """How many runs may hold its `serialKey` at once. Default 1."""
     ttl: Annotated[Duration | None, Scope.OWN] = None
     """Delete the run, with all that it made, this long after it is Completed, Cancelled or Compensated."""
     failed_ttl: Annotated[Duration | None, Scope.OWN] = None

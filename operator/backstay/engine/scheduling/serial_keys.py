@@ -47,7 +47,7 @@ class Turn:
 @dataclass(slots=True)
 class _Line:
     holders: dict[str, str] = field(default_factory=dict)
-    """Names by UID. There is a second only while the key is lent."""
+    """Names by UID. There are several only under a `serialLimit`, or while the key is lent."""
     waiting: list[tuple[int, str]] = field(default_factory=list)
     """A heap of arrivals and UIDs. Entries that have left are dropped when they reach the top."""
     undos: dict[str, None] = field(default_factory=dict)
@@ -58,6 +58,9 @@ class SerialKeys:
     """A deadlock is a circle of keys, each held above something that waits for the next.
 
     Forward work in the circle fails. If there is none, a key is lent by a holder that can do nothing anyway.
+
+    Only an outermost run may have a limit above 1, and no key is held above such a run. So a waiter in a
+    circle needs every holder of its key to end, and one circle is still proof of a deadlock.
     """
 
     def __init__(self, wake: Callable[[str], None], below: Callable[[str], list[str]]) -> None:
@@ -67,6 +70,7 @@ class SerialKeys:
         """Every status that was stored when the operator started has been taken in."""
         self._lines: dict[_Key, _Line] = {}
         self._places: dict[str, tuple[_Key, int]] = {}
+        self._limits: dict[str, int] = {}
         self._waiters: dict[str, Waiter] = {}
         self._waiting_under: dict[_Key, dict[str, None]] = {}
         """For each key, the waiters that have it in `held_above`."""
@@ -84,13 +88,13 @@ class SerialKeys:
             return
         line = self._join(metadata, status)
         # An earlier operator's write can land after this one has given the key to another.
-        if status.holds_key and not (self.is_rebuilt and line.holders):
+        if status.holds_key and (not self.is_rebuilt or self._has_room(line, status.serial_limit)):
             self._give(line, metadata)
 
     def take_back(self, metadata: Metadata, status: Progress) -> bool:
         """Give a run that is being retried its key if that is free, though its status still says final."""
         line = self._lines.get((metadata.namespace, status.serial_key or ""))
-        if line and line.holders and metadata.uid not in line.holders:
+        if line and metadata.uid not in line.holders and not self._has_room(line, status.serial_limit):
             return False
         self._give(self._join(metadata, status), metadata)
         if status.finished_at:
@@ -106,21 +110,34 @@ class SerialKeys:
         uid, line = metadata.uid, self._join(metadata, status)
         if uid not in line.holders:
             self._start_waiting(uid, waiter)
-            if (line.holders or self._next(line) != uid) and (turn := self._refusal(uid, line)):
+            is_due = self._has_room(line, status.serial_limit) and self._next(line) == uid
+            if not is_due and (turn := self._refusal(uid, line)):
                 return turn
             self._give(line, metadata)
         return Turn("Granted")
 
     def give_way(self, uid: str) -> None:
-        """Put a holder back in line if the key has another."""
-        if self.is_holder(uid) and len(holders := self._lines[self._places[uid][0]].holders) > 1:
-            del holders[uid]
+        """Put a holder back in line if the key has too many."""
+        if self.is_holder(uid):
+            key, arrival = self._places[uid]
+            line = self._lines[key]
+            if len(line.holders) > min(self._limits[each] for each in line.holders):
+                del line.holders[uid]
+                heapq.heappush(line.waiting, (arrival, uid))
 
     def is_holder(self, uid: str) -> bool:
         return uid in self._places and uid in self._lines[self._places[uid][0]].holders
 
     def stand_in_line(self, metadata: Metadata, status: Progress) -> None:
         self._join(metadata, status)
+
+    def _has_room(self, line: _Line, limit: int | None) -> bool:
+        """Whether one more holder, with this limit, would keep within its own and every holder's."""
+        return all(len(line.holders) < min(limit or 1, self._limits[each]) for each in line.holders)
+
+    def _wake_next(self, line: _Line) -> None:
+        if (following := self._next(line)) and self._has_room(line, self._limits[following]):
+            self._wake(following)
 
     def _refusal(self, uid: str, line: _Line) -> Turn | None:
         """Why a waiter cannot have the key out of turn. None if it may borrow it."""
@@ -179,13 +196,15 @@ class SerialKeys:
 
     def _give(self, line: _Line, metadata: Metadata) -> None:
         self._stop_waiting(metadata.uid)
-        line.holders[metadata.uid] = metadata.name
+        if metadata.uid not in line.holders:
+            line.holders[metadata.uid] = metadata.name
+            self._wake_next(line)
 
     def _join(self, metadata: Metadata, status: Progress) -> _Line:
         key, arrival = (metadata.namespace, status.serial_key or ""), status.arrival or 0
         if self._places.get(metadata.uid) != (key, arrival):
             self._leave(metadata.uid)
-            self._places[metadata.uid] = (key, arrival)
+            self._places[metadata.uid], self._limits[metadata.uid] = (key, arrival), status.serial_limit or 1
             heapq.heappush(self._lines.setdefault(key, _Line()).waiting, (arrival, metadata.uid))
         return self._lines[key]
 
@@ -195,10 +214,11 @@ class SerialKeys:
             return
         line = self._lines[place[0]]
         line.holders.pop(uid, None)
-        if (following := self._next(line)) is None:
+        del self._limits[uid]
+        if line.holders or self._next(line):
+            self._wake_next(line)
+        else:
             del self._lines[place[0]]
-        elif not line.holders:
-            self._wake(following)
 
     def _next(self, line: _Line) -> str | None:
         if line.undos:
@@ -206,7 +226,12 @@ class SerialKeys:
         while line.waiting:
             arrival, uid = line.waiting[0]
             place = self._places.get(uid)
-            if place and place[1] == arrival and self._lines.get(place[0]) is line:
+            if (
+                place
+                and place[1] == arrival
+                and self._lines.get(place[0]) is line
+                and uid not in line.holders
+            ):
                 return uid
             heapq.heappop(line.waiting)
         return None

@@ -55,6 +55,8 @@ class _Planner:
         spec, made = self._spec, self._plan
         if not spec.steps:
             self._mistakes.add(("spec", "steps"), "there is nothing to run: add a step")
+        if spec.serial_limit and not spec.serial_key:
+            self._mistakes.add(("spec", "serialLimit"), "it counts the runs that share a key: set serialKey")
         self._add_stage("steps", 0)
         if len(made.nodes) > limits.STEPS:
             message = f"with their hooks there are {len(made.nodes)} steps, and the limit is {limits.STEPS}"
@@ -190,10 +192,12 @@ class _Planner:
             self._mistakes.add(
                 (*path, to_camel(unused)), "a workflow step has no program of its own: remove this"
             )
+        if (self._definitions.template(name, at).serial_limit or 1) > 1:
+            cure = "move it, with serialKey, to the outermost run"
+            raise invalid(at, f"the template {name!r} has a serialLimit, which a sub-flow cannot: {cure}")
         if name in self._callers:
             return self._add_recursive_call(name, at)
         if name not in self._subflows and len(self._callers) <= limits.DEPTH:
-            self._definitions.template(name, at)
             source = self._plan.source.model_copy(update={"spec": {"template": name}, "detached": {}})
             try:
                 self._subflows[name] = _Planner(

@@ -78,7 +78,7 @@ def accept(
         status.unique_replaces, status.arrival = spec.unique.replace or None, arrival
         if original := keys.original(head.metadata, status, created):
             status.duplicate_of, status.unique_key, status.unique_until = original, None, None
-    status.arrival, status.serial_key = arrival, serial
+    status.arrival, status.serial_key, status.serial_limit = arrival, serial, spec.serial_limit
 
 
 def serial_key(head: WorkflowHeader, plan: Plan) -> str | None:
