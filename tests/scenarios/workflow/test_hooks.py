@@ -91,6 +91,27 @@ def test_a_retried_step_has_its_hooks_run_again_under_new_keys(stage, backstay, 
     assert [len({job.key for job in stage.jobs(name)}) for name in ("c", "a", "last")] == [2, 1, 2]
 
 
+@pytest.mark.parametrize("on_failure", ["Continue", "Hold"])
+@pytest.mark.parametrize("moment", ["onStart", "finally"])
+def test_the_sub_flow_of_a_hook_is_undone_for_each_time_that_it_ran(stage, backstay, moment, on_failure):
+    stage.template("inner", step("b", undo=True))
+    stage.script("a", Discard("no"), None)
+    run = stage.submit(step("a") | {moment: {"workflow": "inner"}}, onFailure=on_failure)
+    backstay.drain()
+    run.retry()
+    assert run.wait().phase == "Completed"
+    backstay.undo(run)
+    assert (run.wait().phase, len(stage.jobs("b"))) == ("Compensated", 2)
+    assert [job.forward.key for job in stage.jobs("undo-b")] == [job.key for job in stage.jobs("b")][::-1]
+
+
+@only_pooled
+def test_a_bad_when_fails_its_step_and_not_the_hook(stage):
+    hooked = step("b", "a", when="${steps.a.output.absent}", onStart=hook("c"), allowFailure=True)
+    report = stage.run(step("a"), hooked)
+    assert (report.phase, [*phases(report).values()]) == ("Completed", ["Completed", "Skipped", "Discarded"])
+
+
 @only_pooled
 def test_a_retry_of_a_failed_hook_leaves_its_step(stage):
     stage.script("last", Discard("down"), None)

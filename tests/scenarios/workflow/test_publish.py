@@ -110,6 +110,8 @@ def test_each_item_and_a_job_publish(stage, shared):
     ("path", "words"),
     [
         ("../../other/shared/x", "is not a path in the store"),
+        ("new/", "with no empty part"),
+        ("", "with no empty part"),
         ("folder", "there is a folder of objects at that path"),
         ("folder/file/x", "'shared/folder/file' is an object"),
         ("large", "the limit is 2"),

@@ -78,8 +78,9 @@ def published_path(url: object) -> str:
     """Read a value of `publish`, as a path in the namespace's folder. Raises ValueError."""
     if not (isinstance(url, str) and url.startswith("store://shared/")):
         raise ValueError(f"{url!r:.80} is outside what a task may write: use store://shared/PATH")
-    path = url.removeprefix("store://").removesuffix("/")
-    if "/" not in path or not bucket_keys.is_key(path) or not _fits(path):
+    # A final slash is refused, or an empty value in `go/${args.branch}` would take the name of the folder.
+    path = url.removeprefix("store://")
+    if not bucket_keys.is_key(path) or not _fits(path):
         rule = f"up to {_PUBLISHED_PATH} bytes, and 200 in a part, with no empty part, '.' or '..'"
         raise ValueError(f"{url!r:.80} is not a path in the store: use {rule}")
     if f"{bucket_keys.PACKED}/" in f"{path}/":

@@ -58,7 +58,11 @@ def _go_forward_again(run: RunProgress) -> None:
     for name, node in run.plan.nodes.items():
         if name in afresh or name in failed:
             for hook in node.written.hooks:
-                ledger.steps[hook] = StepRecord(epoch=ledger.round, round=ledger.round)
+                before = ledger.steps.get(hook)
+                ledger.steps[hook] = record = StepRecord(epoch=ledger.round, round=ledger.round)
+                # The sub-flow and the children of its last run are still owed their undo.
+                if before and saga.owes_undo(run.plan.nodes[hook], before):
+                    record.result, record.redo = before.result, True
 
 
 def _to_run_afresh(run: RunProgress) -> set[str]:

@@ -161,8 +161,11 @@ class Bound:
         self._base = {**inherited, **inheritance.data_args(node.step)}
 
     def skipped(self) -> bool:
-        if self._is_false(self._scope, "step_when"):
-            return True
+        try:
+            if self._is_false(self._scope, "step_when"):
+                return True
+        except ArgsError:
+            return True  # A bad `when` fails the step that has it, and not that step's `onStart`.
         return not self._node.has_item_condition and self._is_false(self._scope)
 
     def skips_item(self, item: Any) -> bool:
