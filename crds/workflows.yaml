@@ -177,7 +177,7 @@ spec:
                       description: Its value when it is not given.
                       x-kubernetes-preserve-unknown-fields: true
                     required:
-                      description: Whether a run is refused without it. Default false.
+                      description: Whether it must be given. Default false.
                       type: boolean
                     enum:
                       description: The only values that it may have.
@@ -187,7 +187,7 @@ spec:
                       items:
                         x-kubernetes-preserve-unknown-fields: true
                     description:
-                      description: What it is for. An error about the arg quotes this.
+                      description: What it is for. An error about it quotes this.
                       type: string
                       maxLength: 2000
               workers:
@@ -1613,7 +1613,7 @@ spec:
                             description: Its value when it is not given.
                             x-kubernetes-preserve-unknown-fields: true
                           required:
-                            description: Whether a run is refused without it. Default false.
+                            description: Whether it must be given. Default false.
                             type: boolean
                           enum:
                             description: The only values that it may have.
@@ -1623,7 +1623,7 @@ spec:
                             items:
                               x-kubernetes-preserve-unknown-fields: true
                           description:
-                            description: What it is for. An error about the arg quotes this.
+                            description: What it is for. An error about it quotes this.
                             type: string
                             maxLength: 2000
                     forEach:
@@ -3919,7 +3919,7 @@ spec:
                             description: Its value when it is not given.
                             x-kubernetes-preserve-unknown-fields: true
                           required:
-                            description: Whether a run is refused without it. Default false.
+                            description: Whether it must be given. Default false.
                             type: boolean
                           enum:
                             description: The only values that it may have.
@@ -3929,7 +3929,7 @@ spec:
                             items:
                               x-kubernetes-preserve-unknown-fields: true
                           description:
-                            description: What it is for. An error about the arg quotes this.
+                            description: What it is for. An error about it quotes this.
                             type: string
                             maxLength: 2000
                     forEach:

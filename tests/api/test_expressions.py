@@ -247,13 +247,17 @@ def test_base64_and_json_inside_text_are_read():
     assert compile(written).render({"args": args}) == [[3, None, 1.5], "w6Y="]
 
 
+def test_json_text_may_be_as_an_editor_saved_it():
+    assert compile("${fromJson(args.text)}").render({"args": {"text": "\ufeff[1]\r\n"}}) == [1]
+
+
 @pytest.mark.parametrize(
     ("source", "text", "said"),
     [
         ("base64.decode(args.text)", "!", "invalid base64"),
         ("fromJson(args.text)", "{", "not JSON"),
         ("fromJson(args.text)", "[" * 33 + "]" * 33, "at most 32 deep"),
-        ("fromJson(args.text)", '"\\u0000"', "a NUL"),
+        ("fromJson(args.text)", '"\\u0000"', "fromJson was given a string with a NUL"),
         ("fromJson(args.text).map(each, args.text)", str([0] * 9000), "more than the limit"),
     ],
     ids=range(5),

@@ -113,6 +113,7 @@ def test_durations(seconds, words):
         ("\x1b[01;32mok\x1b[m then", "\x1b[1;32mok\x1b[0m then"),
         ("\x1b[101mbad\x1b[49m", "\x1b[41mbad\x1b[0m"),
         ("\x1b[38;5;31;8mplain\x1b[48;2;1;31;41m", "plain"),
+        ("\x1b[31m\x1b[Kred\x1b(B\x1b[m \x1b[38:5:1mplain", "\x1b[31mred\x1b[0m plain"),
         ("\x1b[2J", "\\x1b[2J"),
     ],
 )

@@ -220,7 +220,7 @@ def test_a_pause_and_a_failed_reminder_are_put_in_plain_words(board, page):
 
 
 def test_a_log_has_its_colours(board, page):
-    board.submit("colours", [{"name": "say", "command": ["printf", r"plain \033[31m<b>red\033[0m\n"]}])
+    board.submit("colours", [{"name": "say", "command": ["printf", r"plain \033[31m\033[K<b>red\033[0m\n"]}])
     board.show(page, "workflow/colours?step=say&tab=logs")
     expect(page.locator(".line")).to_have_text("plain <b>red")
     expect(page.get_by_text("<b>red", exact=True)).to_have_css("color", "rgb(192, 38, 45)")

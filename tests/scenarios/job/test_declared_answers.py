@@ -31,6 +31,8 @@ def test_a_job_says_what_it_takes_and_checks_a_large_answer(stage, backstay):
     job = stage.enqueue("a", external=True, answer={"change_id": {"type": "string", "description": "why"}})
     backstay.drain()
     assert backstay.get(job).message.endswith("its answer takes change_id (string, optional: why)")
+    with pytest.raises(WrongState, match="not 7: put it in quotes;"):
+        backstay.complete(job, {"change_id": 7})
     with pytest.raises(WrongState, match="must be a string"):
         backstay.complete(job, {"change_id": ["x" * 9000]})
     backstay.complete(job, {"change_id": "x" * 9000})

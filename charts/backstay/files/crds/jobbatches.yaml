@@ -899,7 +899,7 @@ spec:
                           description: Its value when it is not given.
                           x-kubernetes-preserve-unknown-fields: true
                         required:
-                          description: Whether a run is refused without it. Default false.
+                          description: Whether it must be given. Default false.
                           type: boolean
                         enum:
                           description: The only values that it may have.
@@ -909,7 +909,7 @@ spec:
                           items:
                             x-kubernetes-preserve-unknown-fields: true
                         description:
-                          description: What it is for. An error about the arg quotes this.
+                          description: What it is for. An error about it quotes this.
                           type: string
                           maxLength: 2000
                   ttl:

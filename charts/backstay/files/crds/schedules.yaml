@@ -929,7 +929,7 @@ spec:
                           description: Its value when it is not given.
                           x-kubernetes-preserve-unknown-fields: true
                         required:
-                          description: Whether a run is refused without it. Default false.
+                          description: Whether it must be given. Default false.
                           type: boolean
                         enum:
                           description: The only values that it may have.
@@ -939,7 +939,7 @@ spec:
                           items:
                             x-kubernetes-preserve-unknown-fields: true
                         description:
-                          description: What it is for. An error about the arg quotes this.
+                          description: What it is for. An error about it quotes this.
                           type: string
                           maxLength: 2000
                   cancel:
@@ -1078,7 +1078,7 @@ spec:
                           description: Its value when it is not given.
                           x-kubernetes-preserve-unknown-fields: true
                         required:
-                          description: Whether a run is refused without it. Default false.
+                          description: Whether it must be given. Default false.
                           type: boolean
                         enum:
                           description: The only values that it may have.
@@ -1088,7 +1088,7 @@ spec:
                           items:
                             x-kubernetes-preserve-unknown-fields: true
                         description:
-                          description: What it is for. An error about the arg quotes this.
+                          description: What it is for. An error about it quotes this.
                           type: string
                           maxLength: 2000
                   workers:
@@ -2511,7 +2511,7 @@ spec:
                                 description: Its value when it is not given.
                                 x-kubernetes-preserve-unknown-fields: true
                               required:
-                                description: Whether a run is refused without it. Default false.
+                                description: Whether it must be given. Default false.
                                 type: boolean
                               enum:
                                 description: The only values that it may have.
@@ -2521,7 +2521,7 @@ spec:
                                 items:
                                   x-kubernetes-preserve-unknown-fields: true
                               description:
-                                description: What it is for. An error about the arg quotes this.
+                                description: What it is for. An error about it quotes this.
                                 type: string
                                 maxLength: 2000
                         forEach:
@@ -4817,7 +4817,7 @@ spec:
                                 description: Its value when it is not given.
                                 x-kubernetes-preserve-unknown-fields: true
                               required:
-                                description: Whether a run is refused without it. Default false.
+                                description: Whether it must be given. Default false.
                                 type: boolean
                               enum:
                                 description: The only values that it may have.
@@ -4827,7 +4827,7 @@ spec:
                                 items:
                                   x-kubernetes-preserve-unknown-fields: true
                               description:
-                                description: What it is for. An error about the arg quotes this.
+                                description: What it is for. An error about it quotes this.
                                 type: string
                                 maxLength: 2000
                         forEach:

@@ -42,12 +42,12 @@ def _environment(variables: tuple[str, ...]) -> Any:
 
 def _from_json(text: str) -> Any:
     try:
-        value = values.loads(text)
+        value = values.loads(text.removeprefix("\ufeff"))
     except ValueError as error:
         raise ExpressionError(f"fromJson was given text that is not JSON ({error})") from None
     if cost.depth(value) > cost.JSON_DEPTH:
         raise ExpressionError(f"fromJson reads values that are nested at most {cost.JSON_DEPTH} deep")
-    return _to_cel(value, ("the text of fromJson",))
+    return _to_cel(value, None)
 
 
 @lru_cache(maxsize=1024)
@@ -142,7 +142,8 @@ def select(value: Any, references: Sequence[Reference], path: Path) -> Any:
     return [kept.get(index) for index in range(length)]
 
 
-def _to_cel(value: Any, path: Path) -> Any:
+def _to_cel(value: Any, path: Path | None) -> Any:
+    """`path` is None for what `fromJson` has read."""
     if isinstance(value, str):
         if _UNFIT_TEXT.search(value):
             raise _unfit(path, "a string with a NUL or half a surrogate pair")
@@ -161,7 +162,9 @@ def _to_cel(value: Any, path: Path) -> Any:
     return value
 
 
-def _unfit(path: Path, what: str) -> ExpressionError:
+def _unfit(path: Path | None, what: str) -> ExpressionError:
+    if path is None:
+        return ExpressionError(f"fromJson was given {what}, which CEL would change: read the text in a step")
     return ExpressionError(
         f"{format_path(path)} holds {what}, which CEL would change: pass it on by a plain path instead"
     )

@@ -28,11 +28,11 @@ class Parameter(Model):
     default: Any = None
     """Its value when it is not given."""
     required: bool | None = None
-    """Whether a run is refused without it. Default false."""
+    """Whether it must be given. Default false."""
     enum: list[Any] | None = Field(None, min_length=1, max_length=1000)
     """The only values that it may have."""
     description: str | None = Field(None, max_length=2000)
-    """What it is for. An error about the arg quotes this."""
+    """What it is for. An error about it quotes this."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -45,9 +45,9 @@ class Parameter(Model):
             raise ValueError(f"the default {mistake}")
         return self
 
-    def mistake(self, value: Any) -> str | None:
+    def mistake(self, value: Any, *, is_arg: bool = False) -> str | None:
         """What is wrong with the value, as in "must be a string, not 7". It quotes the value."""
-        if (mistake := self._wrong_type(value)) or not self.enum:
+        if (mistake := self._wrong_type(value, is_arg=is_arg)) or not self.enum:
             return mistake
         if _comparable(value) in map(_comparable, self.enum):
             return None
@@ -63,11 +63,11 @@ class Parameter(Model):
         purpose = f": {' '.join(self.description.split())}" if self.description else ""
         return f"{kind}, {'required' if self.required else absent}{purpose}"
 
-    def _wrong_type(self, value: Any) -> str | None:
+    def _wrong_type(self, value: Any, *, is_arg: bool = False) -> str | None:
         if self.type is None or type(value) in _TYPES[self.type][0]:
             return None
         unquoted = self.type == "string" and isinstance(value, int | float | values.Number)
-        cure = ": put it in quotes, or pass it with --arg-text" if unquoted else ""
+        cure = ": put it in quotes" + ", or pass it with --arg-text" * is_arg if unquoted else ""
         return f"must be {_TYPES[self.type][1]}, not {describe(value)}{cure}"
 
 

@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 
 from backstay.client.read.report import View
 
-_CODES = re.compile(r"\x1b\[([0-9;]*)m")
+_CODES = re.compile(r"\x1b\[([0-9;:]*)m")
+# What grep, compilers and tput print beside a colour: erase to the line's end, and use ASCII.
+_WITHOUT_EFFECT = re.compile(r"\x1b(?:\[0?K|\(B)")
 _NAMES = ("black", "red", "green", "yellow", "blue", "magenta", "cyan", "white")
 
 
@@ -21,7 +23,7 @@ class Piece(View):
 def pieces(line: str) -> Iterator[Piece]:
     """The line without its codes. Only bold and the eight basic colours are kept."""
     look = Piece()
-    for place, part in enumerate(_CODES.split(line)):
+    for place, part in enumerate(_CODES.split(_WITHOUT_EFFECT.sub("", line))):
         if place % 2:
             look = _after(look, iter(code.lstrip("0") for code in part.split(";")))
         elif part:

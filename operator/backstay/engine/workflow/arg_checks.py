@@ -119,7 +119,9 @@ def _against_parameters(plan: Plan, args: _Args, at: Path) -> Iterator[Problem]:
         if name not in args.values:
             if parameter.required and args.complete:
                 yield Problem((*at, name), f"is required{_purpose(parameter)}")
-        elif args.values[name] is not _UNKNOWN and (mistake := parameter.mistake(args.values[name])):
+        elif args.values[name] is not _UNKNOWN and (
+            mistake := parameter.mistake(args.values[name], is_arg=True)
+        ):
             withheld = "does not fit its parameter; it is withheld, since it comes from a Secret output"
             yield Problem((*at, name), withheld if args.secret else mistake + _purpose(parameter))
 
