@@ -5,7 +5,7 @@ import pytest
 from backstay import Invalid
 from backstay.api import kinds, limits
 from backstay_worker import Discard
-from tests.scenarios.stage import call, ending, only_pooled, readable, step
+from tests.scenarios.stage import ending, only_pooled, readable, step
 
 KEY = {"key": "k"}
 
@@ -152,10 +152,8 @@ def test_a_damaged_cache_fails_nothing(stage, backstay):
         (step("a", cache={"key": "${item}"}, forEach={"range": 2, "batchSize": 2}), "batchSize, or cache"),
         (step("a", cache=KEY, artifacts={"put": ["file"]}), "or artifacts.put"),
         (step("a", cache=KEY, artifacts={"get": {"x": "store://shared/x"}}), "its version in cache.key"),
-        (call("c", "inner", cache=KEY), "put cache on its steps"),
         (step("a", cache={"key": "${null}"}), "cache.key: it is empty"),
     ],
 )
 def test_what_cannot_be_cached_is_refused(stage, bad, why):
-    stage.template("inner", step("a"))
     assert why in stage.run(bad).message and stage.order == []

@@ -7,10 +7,12 @@ from backstay.api import names
 from backstay.api.resources.cache import CacheEntry
 from backstay.api.resources.job import JobPhase
 from backstay.api.resources.status import Reason
+from backstay.api.resources.workflow import WorkflowSpec
 from backstay.api.stored import values
 from backstay.engine.job.decision import CacheLookup, Decision
 from backstay.engine.scheduling.serial_keys import hashed_key
 from backstay.engine.task import inheritance, programs
+from backstay.engine.task.definitions import gather
 
 DEFAULT_MAX_AGE = timedelta(days=7)
 _SHOWN = 100
@@ -47,9 +49,10 @@ def new_entry(decision: Decision) -> CacheEntry | None:
     task, status, meta, now = decision.task, decision.status, decision.job.metadata, decision.facts.now
     if not (task.cache and status.cache_entry and status.phase == JobPhase.COMPLETED) or status.reason:
         return None
+    program = decision.link.template or task.handler or " ".join(task.command or ()) or task.image
     return CacheEntry(
         key=hashed_key(_key(decision)) if decision.link.secret else values.clip(_key(decision), _SHOWN),
-        program=values.clip(task.handler or " ".join(task.command or ()) or task.image or "", _SHOWN),
+        program=values.clip(program or "", _SHOWN),
         job=meta.name,
         value=names.digest(meta.uid, status.launches),
         secret=inheritance.store(task) == "Secret",
@@ -73,5 +76,8 @@ def _identity(decision: Decision) -> Iterator[object]:
     yield values.canonical(_key(decision))
     yield values.canonical(inheritance.fields(task, _PROGRAM))
     yield inheritance.store(task), (task.output and task.output.format) or "json", bool(decision.link.secret)
+    if template := decision.link.template:
+        reached = gather(WorkflowSpec(template=template), decision.facts.definitions)
+        yield values.canonical([template, reached.templates, reached.workers])
     if programs.is_provided(task.app):
         yield values.canonical(decision.data()["args"].get(programs.arg_name(task.handler or "")))

@@ -182,7 +182,7 @@ def program_problems(
     task: Task, path: Path, *, images: bool, undoes: Task | None = None
 ) -> Iterator[Problem]:
     """The reasons why a resolved task cannot run. `images` is false where they are ignored."""
-    yield from _cache_problems(task, path)
+    yield from cache_problems(task, path)
     for name in () if task.external else fields(task, ("remind", "answer")):
         yield Problem((*path, name), NOT_EXTERNAL)
     if (
@@ -216,7 +216,7 @@ def program_problems(
         yield Problem((*path, "pool"), "a pool runs handlers: set app and handler, or remove pool")
 
 
-def _cache_problems(task: Task, path: Path) -> Iterator[Problem]:
+def cache_problems(task: Task, path: Path) -> Iterator[Problem]:
     if getattr(task, "cache", None) is None:
         return
     if task.external:

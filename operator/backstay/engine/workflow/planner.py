@@ -12,7 +12,7 @@ from backstay.api.resources.workflow import Step, WorkflowSpec
 from backstay.api.stored.ledger import SpecSnapshot
 from backstay.engine.task import artifact_rules, inheritance, programs
 from backstay.engine.task.definitions import Definitions, within
-from backstay.engine.workflow import graph, hooks, recursion
+from backstay.engine.workflow import cached_calls, graph, hooks, recursion
 from backstay.engine.workflow.hooks import Stage, Written
 from backstay.engine.workflow.mistakes import Mistakes
 from backstay.engine.workflow.plan import Node, Plan
@@ -26,7 +26,11 @@ _LONGEST_NAME = 63
 
 def plan(source: SpecSnapshot, *, secret: bool = False, images: bool = False) -> Plan:
     """Raises Invalid. `secret`: the args come from a Secret output. `images`: every program needs one."""
-    return _Planner(source, secret, images, (), {}).build()
+    made, mistakes = _Planner(source, secret, images, (), {}).build(), Mistakes(stop_early=False)
+    for problem in cached_calls.problems(made):
+        mistakes.add(problem.path, problem.message)
+    mistakes.raise_any()
+    return made
 
 
 class _Planner:
@@ -192,6 +196,8 @@ class _Planner:
             self._mistakes.add(
                 (*path, to_camel(unused)), "a workflow step has no program of its own: remove this"
             )
+        for problem in inheritance.cache_problems(step, path):
+            self._mistakes.add(problem.path, problem.message)
         if (self._definitions.template(name, at).serial_limit or 1) > 1:
             cure = "move it, with serialKey, to the outermost run"
             raise invalid(at, f"the template {name!r} has a serialLimit, which a sub-flow cannot: {cure}")

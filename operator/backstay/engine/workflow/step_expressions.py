@@ -107,9 +107,7 @@ class ExpressionCompiler:
         step, each = node.step, node.step.for_each is not None
         assert step.cache is not None
         self._compile(node.templates, "cache", step.cache.key, (*path, "key"), node.ancestors, item=each)
-        if step.workflow:
-            self._mistakes.add(path, "a sub-flow is not cached as a whole: put cache on its steps")
-        elif each and "cache" in node.templates and "item" not in node.templates["cache"].roots:
+        if each and "cache" in node.templates and "item" not in node.templates["cache"].roots:
             self._mistakes.add((*path, "key"), "every item would get the same output: use ${item} in the key")
 
     def _compile_args(
