@@ -6,7 +6,7 @@ from datetime import timedelta
 from playwright.sync_api import expect
 
 from tests.ui.locators import agree, button, dialog, expect_phase, node, region, row
-from tests.ui.steps import gate, step
+from tests.ui.steps import API, gate, step
 
 
 def test_a_held_sub_flow_is_seen_in_the_list_and_retried_from_its_caller(board, page, tmp_path):
@@ -224,3 +224,19 @@ def test_a_log_has_its_colours(board, page):
     board.show(page, "workflow/colours?step=say&tab=logs")
     expect(page.locator(".line")).to_have_text("plain <b>red")
     expect(page.get_by_text("<b>red", exact=True)).to_have_css("color", "rgb(192, 38, 45)")
+
+
+def test_a_title_and_a_description_are_drawn_and_cannot_run_anything(board, page):
+    unsafe = "<img src=x onerror=alert(1)> [x](javascript:alert(1)) 0 * * * *"
+    text = f"Run `make *all*`.\nSee [the runbook](https://example.com/a) or https://example.com/b. {unsafe}"
+    notes = {"backstay.dev/title": "Nightly **billing**", "backstay.dev/description": text}
+    body = {"kind": "Workflow", "metadata": {"name": "noted", "annotations": notes}}
+    board.call(board.client.submit(API | body | {"spec": {"steps": [gate("go")]}}))
+    board.show(page)
+    expect(row(page, "noted").locator("strong")).to_have_text("billing")
+    page.get_by_role("link", name="noted").click()
+    expect(page.locator(".run-title")).to_have_text("Nightly billing")
+    shown = page.locator(".run-description")
+    expect(shown.locator("*")).to_have_text(["make *all*", "the runbook", "https://example.com/b"])
+    expect(shown.get_by_role("link").first).to_have_attribute("href", "https://example.com/a")
+    expect(shown).to_contain_text(unsafe)

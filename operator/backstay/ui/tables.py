@@ -41,7 +41,7 @@ class Filter(Model):
 
 
 def _holds(row: Row, words: list[str]) -> bool:
-    text = f"{row.name} {row.program} {row.worker or ''} {row.reason or ''} {row.message}".lower()
+    text = f"{row.name} {row.title} {row.program} {row.worker or ''} {row.reason or ''} {row.message}".lower()
     return all(word in text for word in words)
 
 

@@ -9,6 +9,7 @@ from backstay.api import limits, names
 from backstay.api.problems import Invalid, parse
 from backstay.api.resources.job import Job
 from backstay.api.resources.schedule import Schedule, ScheduleSpec
+from backstay.engine.scheduling import scheduled_runs
 from backstay.engine.scheduling.cron import decide, refuse
 
 START = datetime(2027, 1, 1, 0, 0, 30, tzinfo=UTC)
@@ -226,3 +227,11 @@ def test_bad_specs(spec, expected):
     with pytest.raises(Invalid) as caught:
         parse(ScheduleSpec, {"cron": "@daily", "job": JOB} | spec)
     assert str(caught.value).startswith(expected)
+
+
+def test_a_run_has_its_schedules_title_and_no_other_annotation():
+    notes = {names.TITLE: "Nightly", "argocd.argoproj.io/tracking-id": "x"}
+    metadata = {"name": "s", "uid": "u", "annotations": notes}
+    body = {"apiVersion": names.API_VERSION, "metadata": metadata, "spec": {"cron": "@daily", "job": JOB}}
+    made = scheduled_runs.body(parse(Schedule, body), START)["metadata"]["annotations"]
+    assert made.keys() == {names.TITLE, names.SCHEDULED_AT, names.CREATOR}

@@ -13,7 +13,7 @@ from backstay.api.stored import entries
 from backstay.api.stored.fields import is_final, label, moment, task_of
 from backstay.api.stored.ledger import ItemCounts, StepResult
 from backstay.client.read.report import Items, Report, StepReport
-from backstay.client.read.rows import dead_spans, program, progress
+from backstay.client.read.rows import dead_spans, description, program, progress, title
 from backstay.client.read.stored_run import COMPUTED, Declared
 from backstay.engine.task.programs import is_provided
 
@@ -68,6 +68,8 @@ def head(body: Object) -> Report:
         namespace=meta["namespace"],
         uid=meta["uid"],
         labels=meta.get("labels", {}),
+        title=title(body),
+        description=description(body),
         created_at=moment(meta.get("creationTimestamp")),
         deleting="deletionTimestamp" in meta,
         suspended=spec.get("suspend", False),

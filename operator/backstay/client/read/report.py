@@ -194,6 +194,9 @@ class Report(StepReport):
     namespace: str = ""
     uid: str = ""
     labels: dict[str, str] = field(default_factory=dict)
+    title: str = ""
+    description: str = ""
+    """These two are its annotations `backstay.dev/title` and `backstay.dev/description`, in Markdown."""
     created_at: datetime | None = None
     deleting: bool = False
     archived: bool = False

@@ -10,10 +10,24 @@ from backstay.api.base import Object
 from backstay.api.resources.job import Failure
 from backstay.api.resources.queue import DEFAULT_CONCURRENCY
 from backstay.api.resources.status import DeadSpan
+from backstay.api.stored import values
 from backstay.api.stored.fields import FINAL_PHASES, moment, task_of
 from backstay.client.read.report import View
 
+_LONGEST_TITLE, _LONGEST_DESCRIPTION = 200, 2000
 _USER_OR_QUERY = re.compile(r"(?<=//)[^/]*@|\?(?![^{]*\}).*")
+
+
+def title(body: Object) -> str:
+    return values.clip(" ".join(_annotation(body, names.TITLE).split()), _LONGEST_TITLE)
+
+
+def description(body: Object) -> str:
+    return values.clip(_annotation(body, names.DESCRIPTION).strip(), _LONGEST_DESCRIPTION)
+
+
+def _annotation(body: Object, key: str) -> str:
+    return str(body["metadata"].get("annotations", {}).get(key, ""))
 
 
 def dead_spans(status: Object) -> list[DeadSpan]:
@@ -71,6 +85,7 @@ class Row(View):
     failed_items: int
     workflow: str | None
     labels: dict[str, str]
+    title: str
     created_at: datetime | None
     started_at: datetime | None
     finished_at: datetime | None
@@ -102,6 +117,7 @@ class Row(View):
             failed_items=status.get("failedItems", 0),
             workflow=labels.get(names.WORKFLOW),
             labels=labels,
+            title=title(body),
             created_at=moment(meta.get("creationTimestamp")),
             started_at=moment(status.get("startedAt")),
             finished_at=moment(status.get("finishedAt")),

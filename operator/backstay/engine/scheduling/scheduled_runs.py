@@ -7,6 +7,8 @@ from backstay.api.base import Object, format_time
 from backstay.api.resources.schedule import Backfill, Schedule
 from backstay.engine.requests import pending_in
 
+_PASSED_ON = (names.TITLE, names.DESCRIPTION)
+
 
 def name(schedule: Schedule, tick: datetime, backfill: Backfill | None = None) -> str:
     """A tick has one name however it comes to run, unless it was asked to run again."""
@@ -21,7 +23,8 @@ def body(schedule: Schedule, tick: datetime, backfill: Backfill | None = None) -
     """It has no owner: deleting a Schedule must neither undo a live run nor drop a dead Job."""
     meta, job = schedule.metadata, schedule.spec.job
     labels = job.labels if job and job.labels else {}
-    annotations = {names.SCHEDULED_AT: format_time(tick), names.CREATOR: meta.uid}
+    annotations = {key: text for key, text in meta.annotations.items() if key in _PASSED_ON}
+    annotations |= {names.SCHEDULED_AT: format_time(tick), names.CREATOR: meta.uid}
     return {
         "apiVersion": names.API_VERSION,
         "kind": "Job" if job else "Workflow",

@@ -6,6 +6,7 @@ import { elapsed, moment } from "./format.js";
 import { graph } from "./graph.js";
 import { inspector } from "./inspector.js";
 import { live } from "./live.js";
+import { markdown } from "./markdown.js";
 import { alert, empty, filterBox, loaded, switcher } from "./parts.js";
 import { badge, explanation, heldBelow, itemCount, lookOf, phaseIcon, tone } from "./phases.js";
 import { address, choose, runAddress } from "./route.js";
@@ -59,6 +60,8 @@ function header(run) {
           run.kind === "Workflow" && run.deadlineAt && [" · deadline ", moment(run.deadlineAt)],
         ),
       ),
+      run.title && h("p.run-title", markdown(run.title)),
+      run.description && h("p.run-description", markdown(run.description)),
     ),
     h(".buttons", !run.archived && runButtons(run)),
   );

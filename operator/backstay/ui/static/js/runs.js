@@ -4,6 +4,7 @@ import { h } from "./dom.js";
 import { count, elapsed, moment, plural } from "./format.js";
 import { icon } from "./icons.js";
 import { live } from "./live.js";
+import { markdown } from "./markdown.js";
 import { empty, filterBoxes, heading, loaded, pager, switcher, table } from "./parts.js";
 import { badge, explanation, itemCount, lookOf, meter, phaseIcon, PHASES, reported, tone, why } from "./phases.js";
 import { choose, nameOf, runAddress } from "./route.js";
@@ -88,7 +89,7 @@ export function nameCell(run) {
       h(
         "",
         h("a", { href: runAddress(run.kind, nameOf(run)), "data-item": true }, run.name),
-        h("small", note),
+        h("small", run.title && [markdown(run.title), " · "], note),
       ),
     ),
   );
