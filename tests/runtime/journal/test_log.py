@@ -415,3 +415,24 @@ async def test_a_leader_that_could_not_raise_the_term_stops_if_the_last_one_has_
     with pytest.raises(Overtaken):
         await new.watch_over()
     assert await world.stored() == copy(log)
+
+
+@simulated
+async def test_a_family_that_closes_while_the_log_is_rewritten_leaves_nothing(world):
+    logs = await world.lead()
+    log = logs.of(SPACE)
+    for root in (ROOT, "other"):
+        await opened(logs, root)
+        for _ in range(4 if root == ROOT else 1):
+            log.append(["put", world.member(100_000, root)])
+    await log.stored()
+
+    def close_the_last(call):
+        if call == "create" and log.contents.families:
+            log.append(["close", "other"])
+
+    await asyncio.sleep(5)
+    logs.link.fault = close_the_last
+    log.append(["close", ROOT])
+    await asyncio.sleep(200)
+    assert (await world.stored(), await world.names()) == ({}, [journal.HEAD])

@@ -182,10 +182,13 @@ class Log:
         covered, held, entries = self._appended, self._is_needed, self._pending.take()
         self._is_held &= held
         whole = self.contents.entries() if self._is_due_for_rewriting() else None
+        removed = self._removed
         if self._chunks:
             await self._chunks.append(entries)
         if whole is not None:
             await self._rewrite(whole)
+            # What was removed during the rewrite is still in the new log.
+            self._removed -= removed
         assert self._chunks is not None
         await self._shorten(self._chunks)
         size = await self._head.write(self._chunks.head(), held=held)
@@ -214,7 +217,7 @@ class Log:
         else:
             self._obsolete[-1:] = [self._chunks] if self._chunks else []
             self._chunks = fresh
-        self._rewritten_size, self._removed, self._must_rewrite = self._chunks.size, 0, False
+        self._rewritten_size, self._must_rewrite = self._chunks.size, False
 
     async def _shorten(self, chunks: Chunks) -> None:
         """Make the tail fit in the head. Raises Refused if it cannot."""
