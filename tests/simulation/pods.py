@@ -74,7 +74,9 @@ class Pod:
         self.program = (Runner if launch.tag.pool or launch.task.handler else Command)(rig, self)
         self.update(state="Running", started_at=rig.clock.now())
         code, output = await self.program.run()
-        if launch.large_output and not self.process.deleted_by:
+        if launch.daemon and code == 0 and not self.process.deleted_by:
+            self.update(host="10.0.0.1", output=output)
+        elif launch.large_output and not self.process.deleted_by:
             self._ended(code, collecting=True, lingering=True)
             await self.program.bring(output)
             self.update(collecting=False, lingering=False, output_lost=True)
@@ -142,6 +144,8 @@ class Cluster:
 
     async def stop(self, name):
         if name in self.pods:
+            if not self.pods[name].disturbed:
+                self.rig.record.stopped_pods.add(name)
             self.pods[name].stop()
 
     async def find(self, name):

@@ -40,7 +40,7 @@ def no_repeat(record: Record, new: Execution):
         elif old.key != new.key and _same_life(new, old):
             if not asked:
                 yield f"repeat: {new} has another key than {old}, and nobody asked for a retry"
-            elif record.standing([old]):
+            elif record.standing([old]) and not any(unit.hook_of for unit in new.unit.lineage):
                 yield f"repeat: {new} has another key than {old}, which was never undone"
 
 
@@ -165,6 +165,33 @@ def finally_last(record: Record, new: Execution):
                     yield f"finally: {new} started {'beside' if unit.is_finally else 'after'} {other}"
 
 
+def hooks_in_order(record: Record, new: Execution):
+    """A step's `finally` runs after the step has ended, and before the undo."""
+    for unit in new.unit.lineage[:-1] if new.role != "undo" else ():
+        item = _scope(unit, new)
+        for other in record.under(unit.follows, item) if unit.follows else ():
+            if other.outcome is None:
+                yield f"hook: {new} started while {other} was running"
+        for hook in (each for each in unit.parent.members if each.follows is unit):
+            for other in record.under(hook, item):
+                if other.round == new.round:
+                    yield f"hook: {new} started after {other}"
+    for other in record.running if new.role == "undo" else ():
+        is_sibling = other.unit.parent is new.unit.parent and _scope(new.unit, new) in (None, other.item)
+        if is_sibling and other.unit.follows:
+            yield f"hook: {new} started while {other} was running"
+
+
+def servers_stay(record: Record, new: Execution):
+    if new.role != "do" or "delete a step" in record.commands[new.unit.root]:
+        return
+    for dep in (each for each in new.unit.deps if "daemon" in each.spec):
+        served = [each for each in record.of(dep, _scope(dep, new)) if each.stored]
+        is_given = served and new.given["args"].get(dep.name) == served[-1].output
+        if is_given and served[-1].attempt.pod in record.stopped_pods:
+            yield f"daemon: {new} started after the server of {served[-1]} was stopped"
+
+
 def _holders(execution):
     """Each serial key that is held while it runs, and by what."""
     return {
@@ -213,6 +240,8 @@ AT_START = (
     undo_in_order,
     nothing_after_undo,
     finally_last,
+    hooks_in_order,
+    servers_stay,
     serial_keys_hold,
     unique_holds,
 )
@@ -303,6 +332,9 @@ def nothing_is_forgotten(record: Record, jobs):
             kept = each.unit.parent and not each.unit.detached
             if unit.detached and not unit.deps and unit.name not in steps and (kept or not deleted):
                 yield f"lost: {unit.name}, which {each} enqueued, was never created"
+        for step in each.unit.lineage if each.role == "do" else ():
+            if "finally" in step.spec and step.parent and f"{step.name}-finally" not in steps:
+                yield f"hook: {step.name}-finally never ran, though {each} did"
         # A step's own undo runs even if its sub-flow was never started.
         for owner in (unit for unit in each.unit.lineage if unit is not each.unit or each.role == "do"):
             for unit in owner.members:

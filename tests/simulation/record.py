@@ -108,6 +108,8 @@ class Record:
         """By root: what users have asked of it, or of anything under it."""
         self.out_of_memory = set()
         """The pods with one slot that were killed for it."""
+        self.stopped_pods = set()
+        """Those that the operator has deleted."""
         self.by_hand = []
         """The outputs that users have given."""
         self.cached = defaultdict(list)

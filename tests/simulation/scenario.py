@@ -8,10 +8,10 @@ from backstay.outputs.step_cache import INDEXES, StepCache
 from backstay.outputs.value_store import ValueStore
 from tests.simulation import leftovers, loop, promises, sizes
 from tests.simulation.faults import RATES
+from tests.simulation.hooks import HookedWorkload
 from tests.simulation.rig import running_rig
 from tests.simulation.units import NAMESPACE, manifest_of
 from tests.simulation.users import COMMANDS, REOPENING, User, is_final, phase_of
-from tests.simulation.workloads import Workload
 
 _ROUNDS_OF_CALM = 60
 
@@ -24,7 +24,7 @@ def simulate(seed):
 
 async def _play(seed, shrunk):
     dice = random.Random(seed)
-    workload = Workload(dice)
+    workload = HookedWorkload(dice, random.Random(f"hooks {seed}"))
     async with running_rig(seed) as rig:
         rig.referee.limits, rig.referee.tenant_limits = workload.limits, workload.tenant_limits
         rig.referee.bulks = sizes.paddings(workload) if shrunk else [""]
@@ -40,6 +40,8 @@ async def _play(seed, shrunk):
         await _storm(rig, user, workload, dice)
         if not rig.referee.violations:
             await _calm(rig, user)
+        if not rig.referee.violations:
+            await _servers_end(rig)
         if not (rig.referee.violations or rig.referee.has_loss):
             rig.referee.object(promises.nothing_is_forgotten(rig.record, rig.referee.jobs.values()))
         if not rig.referee.violations:
@@ -105,6 +107,14 @@ async def _calm(rig, user):
         for body in _unfinished(rig)
     ]
     rig.referee.object([f"stuck: {'; '.join(states)}"])
+
+
+async def _servers_end(rig):
+    def serving():
+        return [name for name, pod in rig.cluster.pods.items() if pod.launch.daemon and pod.process.alive]
+
+    if not await rig.until(lambda: not serving()):
+        rig.referee.object([f"daemon: {', '.join(serving())} outlasted its run"])
 
 
 async def _clear(rig, user):

@@ -31,6 +31,7 @@ class Unit:
     mode: str | None = None
     items: int | None = None
     is_finally: bool = False
+    hook_of: "Unit | None" = field(default=None, repr=False)
     skipped: bool = False
     skipped_item: int | None = None
     """The item of its fan-out for which `when` is false."""
@@ -53,6 +54,11 @@ class Unit:
     def per_item(self):
         """Whether it is under a fan-out, and so exists once for each item."""
         return self.parent is not None and (self.parent.items is not None or self.parent.per_item)
+
+    @property
+    def follows(self):
+        """For a step's `finally` hook: that step."""
+        return self.hook_of if self.name.endswith("-finally") else None
 
     @cached_property
     def dependants(self):
