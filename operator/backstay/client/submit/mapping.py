@@ -58,7 +58,7 @@ class _Pager:
 
     def flush(self) -> Page | None:
         texts, self._texts, self._size = self._texts, [], 0
-        return Page(f"[{','.join(texts)}]", len(texts)) if texts else None
+        return Page(values.join(texts), len(texts)) if texts else None
 
 
 def _as_range(items: Items) -> list[int] | None:

@@ -90,4 +90,4 @@ class StepOutputs:
                     "return less from each item, or stream the results with the client or `backstay output`"
                 )
                 raise ArgsError(f"the list gathered from {name} is larger than {limits.INPUT} bytes: {cure}")
-        return f"[{','.join(parts)}]"
+        return values.join(parts)
