@@ -26,6 +26,7 @@ from tests.kube.scripted import listening
         ({"code": 404, "details": {"kind": "namespaces", "name": "shop"}}, "Terminating"),
         ({"code": 429}, TurnedAway),
         ({"code": 500, "message": 'Internal error occurred: failed calling webhook "a.b"'}, TurnedAway),
+        ({"code": 500, "message": "failed to create typed patch object (/a; /v1, Kind=Pod)"}, "Invalid"),
         ({"code": 500, "message": "etcdserver: request timed out"}, Unavailable),
         (replies.status_of(502, b"<html>Bad gateway"), Unavailable),
     ],

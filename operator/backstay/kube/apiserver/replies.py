@@ -13,6 +13,10 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _DENIED_BY_ADMISSION = re.compile(
     r'admission webhook "[^"]*" denied the request|\S+( "[^"]*")? is forbidden: ValidatingAdmissionPolicy '
 )
+# The last is an apply whose manifest has an unknown field, or a value of the wrong type.
+_INVALID_DESPITE_ITS_CODE = re.compile(
+    "request is too large|message larger than max|^failed to create typed patch object"
+)
 _DEEPEST = 300
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[\[\]{}]')
 
@@ -92,7 +96,7 @@ def error(status: Object) -> StoreError:
         return Refused("Forbidden", "the cluster does not accept your credentials: log in again")
     if code == 403:
         return _forbidden(message, details)
-    if code >= 500 and ("request is too large" in message or "message larger than max" in message):
+    if code >= 500 and _INVALID_DESPITE_ITS_CODE.search(message):
         return Refused("Invalid", message)
     if code == 429 or "failed calling webhook" in message:
         return TurnedAway(message)
