@@ -5,10 +5,13 @@ import secrets
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
-from backstay import AsyncClient, JobFailed
+from backstay import AsyncClient, Client, JobFailed
 from benchmarks import durable, floors, meters, oban, work
+from benchmarks.cluster import Cluster
 from benchmarks.figures import Figure
 from benchmarks.session import Session
 
@@ -16,7 +19,7 @@ _CALLERS = 200
 
 
 def rates(session: Session) -> None:
-    """`enqueue_many` of 30,000 jobs: small, large, and of mixed durations, beside oban on PostgreSQL."""
+    """`enqueue_many` of 30,000 jobs: small, large, mixed and in two namespaces, beside oban on PostgreSQL."""
     peer, count = None, session.sized(30_000, least=100)
     with session.surviving("oban"):
         peer = session.report(oban.rate(session))
@@ -28,11 +31,31 @@ def rates(session: Session) -> None:
     )
     mixed = [2 if position % 750 == 0 else 0 for position in range(count)]
     session.report(_many(session, "jobs, of which one in 750 takes 2 s", "pause", mixed, mixed))
+    session.report(two_namespaces(session).times(peer))
 
 
 def numbers(session: Session) -> Figure:
     items = range(session.sized(30_000, least=100))
     return _many(session, "jobs that return a number", "same", items, items)
+
+
+def two_namespaces(session: Session) -> Figure:
+    """Each has half of the jobs."""
+    items, ends = range(session.sized(30_000, least=100) // 2), []
+    with ExitStack() as stack:
+        clients = [session.cluster.warm_client, Cluster(stack).warm_client]
+
+        def run() -> None:
+            ends[:] = work.together(
+                lambda client: meters.timed(partial(_run_many, client, "same", items, items)), clients
+            )
+
+        count = 2 * len(items)
+        figure = session.cluster.measure(
+            f"{count} jobs in two namespaces", run, max(count // 1000, 1), session.runs
+        )
+    figure.notes["seconds in each, in the last run"] = ", ".join(f"{each:.1f}" for each in ends)
+    return figure.rate(count, "jobs")
 
 
 def callers(session: Session) -> None:
@@ -100,12 +123,12 @@ def chain(session: Session) -> None:
 
 def _many(session: Session, what: str, handler: str, items: Sequence[Any], outputs: Sequence[Any]) -> Figure:
     """A thousand jobs count as a step."""
-    client, count = session.cluster.warm_client, len(items)
-
-    def run() -> None:
-        jobs = client.enqueue_many(work.WORKER, handler, [{"item": item} for item in items])
-        work.expect(client.wait_all(jobs, work.PATIENCE), list(outputs))
-
+    run, count = partial(_run_many, session.cluster.warm_client, handler, items, outputs), len(items)
     return session.cluster.measure(f"{count} {what}", run, max(count // 1000, 1), session.runs).rate(
         count, "jobs"
     )
+
+
+def _run_many(client: Client, handler: str, items: Sequence[Any], outputs: Sequence[Any]) -> None:
+    jobs = client.enqueue_many(work.WORKER, handler, [{"item": item} for item in items])
+    work.expect(client.wait_all(jobs, work.PATIENCE), list(outputs))

@@ -90,6 +90,9 @@ class ValueStore:
         """Free the memory of a value that is not likely to be read again."""
         self._forget((namespace, stored or ""))
 
+    def forget_all(self) -> None:
+        self._recent, self._size = OrderedDict(), 0
+
     def _locate(self, reference: str) -> tuple[Backend, str]:
         scheme, name = ValueRef.parse(reference)
         return self._backends[scheme], name

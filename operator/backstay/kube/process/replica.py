@@ -22,7 +22,7 @@ from backstay.kube.pods.busy_pools import BusyPools
 from backstay.kube.pods.launcher import PodLauncher
 from backstay.kube.pods.placement import NAMESPACE
 from backstay.kube.pods.signing import Signer
-from backstay.kube.process import certificates, serving, settings
+from backstay.kube.process import certificates, memory, serving, settings
 from backstay.kube.process.election import Election
 from backstay.kube.process.gateway_identity import GatewayIdentity
 from backstay.kube.process.settings import Environment
@@ -115,6 +115,7 @@ class Replica:
         await _first_of(
             operator.run(),
             Events(operator).run(),
+            memory.return_when_idle(operator.context.value_store),
             BusyPools(self._store, launcher.tracker, operator.attempts.in_pod).run(),
             identity.keep(self._server, launcher.move_to),
             self._serve_gateway(operator, identity.keys),

@@ -1,12 +1,12 @@
 """Plans the carriers of JobBatches, and takes in their results."""
 
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from backstay.api import kinds, limits, names
 from backstay.api.base import Object
-from backstay.api.resources.job import JobSpec, Timing
+from backstay.api.resources.job import JobPhase, JobSpec, Timing
 from backstay.api.resources.queue import DEFAULT_QUEUE
 from backstay.api.stored import entries, values
 from backstay.api.stored.fields import is_final, owner_of, uid_of
@@ -25,9 +25,9 @@ from backstay.runtime.core.context import Context
 _HANDLERS = 1_000
 _NEW_AT_ONCE = 32
 _SPARE = 2
-# Many entries begin with this many, which are timed within a moment of their start. If they have yet to start
+# Many entries begin with this many, which are timed within a moment of their start. If they wait to start
 # after this long, the pool is shown enough work to grow.
-_PROBES, _PATIENCE = 2, timedelta(seconds=2)
+_PROBES, _PATIENCE = 2, timedelta(seconds=1)
 
 
 @dataclass(slots=True)
@@ -35,20 +35,21 @@ class _Handler:
     probing_until: datetime
     pace: Pace = field(default_factory=Pace)
     is_timed: bool = False
-    ended_soon: bool = False
-    """The last carrier that gave entries back had run only a few."""
+    ended_soon: deque[str] = field(default_factory=lambda: deque(maxlen=_NEW_AT_ONCE))
+    """The batches whose last carrier to give entries back had run only a few."""
 
-    def learn(self, timing: Timing, *, gave_back: bool, waited: bool) -> None:
+    def learn(self, batch: str, timing: Timing, *, gave_back: bool, waited: bool) -> None:
         """A carrier costs several writes, and gives entries back for nothing.
 
-        So carriers do not shrink because one `waited` for a slow entry after many quick ones, or ended soon.
+        So carriers do not shrink because one `waited` for a slow entry, unless that happens twice in a row.
         """
-        if waited and timing.items > limits.UNBATCHED_ITEMS:
-            self.ended_soon = False
-            return
-        ends_soon = gave_back and timing.items <= limits.UNBATCHED_ITEMS
-        self.pace.learn(timing, gave_back=ends_soon and self.ended_soon)
-        self.ended_soon = ends_soon if gave_back else self.ended_soon
+        is_few, is_second = timing.items <= limits.UNBATCHED_ITEMS, batch in self.ended_soon
+        if gave_back and is_few and not is_second:
+            self.ended_soon.append(batch)
+        elif is_second and not is_few:
+            self.ended_soon.remove(batch)
+        if not waited or (is_few and is_second) or self.pace.size == 1:
+            self.pace.learn(timing, gave_back=gave_back and is_few and is_second)
 
 
 class Carriers:
@@ -79,7 +80,8 @@ class Carriers:
                 handler.is_timed = True
                 if unread or gave_back:
                     waited = not is_final(job) or any(report.earlier for _, report in unread)
-                    handler.learn(Timing.model_validate(status["timing"]), gave_back=gave_back, waited=waited)
+                    timing = Timing.model_validate(status["timing"])
+                    handler.learn(uid_of(progress.batch), timing, gave_back=gave_back, waited=waited)
 
     def plan(self, progress: BatchProgress, task: JobSpec, arrival: int) -> datetime | None:
         """More than can run, so that a slot which comes free does not go to less urgent work.
@@ -92,16 +94,17 @@ class Carriers:
         slots = int(min(pool.max * pool.slots, queue.concurrency))
         tenants = [batch["metadata"].get("labels", {}).get(key) for key in allowed.partition_labels()]
         line = batch["metadata"]["namespace"], names.digest(values.canonical(batch["spec"]["task"]), *tenants)
+        is_patient = self._context.clock.now() < handler.probing_until
         is_probing = (
             not handler.is_timed
             and progress.waiting > limits.UNBATCHED_ITEMS
-            and self._context.clock.now() < handler.probing_until
+            and (is_patient or not any(map(_waits_to_start, self.existing(batch).values())))
         )
         window = _PROBES if is_probing else slots + max(slots * handler.is_timed, _SPARE)
         room = self.lines.room(line, uid_of(batch), arrival, window)
         progress.add_carriers(min(room - len(progress.carriers), _NEW_AT_ONCE), handler.pace.size)
         self.lines.note(line, uid_of(batch), arrival, len(progress.carriers), waits=progress.waiting > 0)
-        return handler.probing_until if is_probing else None
+        return handler.probing_until if is_probing and is_patient else None
 
     async def create_missing(self, batch: Object) -> None:
         meta, existing = batch["metadata"], self.existing(batch)
@@ -138,3 +141,7 @@ class Carriers:
         if len(self._handlers) > _HANDLERS:
             self._handlers.popitem(last=False)
         return known
+
+
+def _waits_to_start(carrier: Object) -> bool:
+    return carrier.get("status", {}).get("phase") in (JobPhase.SCHEDULED, JobPhase.AVAILABLE)
