@@ -1,11 +1,14 @@
 """Creates the Jobs that entries become, and passes on to them a cancel or a deletion."""
 
+import functools
+from collections.abc import Callable
+
 from backstay.api import kinds, names
 from backstay.api.base import Object
 from backstay.api.stored import entries
 from backstay.api.stored.entries import State
 from backstay.api.stored.fields import is_final, owner_of, uid_of
-from backstay.api.stored.ledger import Handover
+from backstay.api.stored.ledger import BatchReport, Handover
 from backstay.concurrency import together
 from backstay.engine.batch import jobs
 from backstay.engine.batch.progress import BatchProgress
@@ -51,8 +54,9 @@ class EntryJobs:
             continue_in(Urgency.TIDYING)
         context, namespace = self._context, batch["metadata"]["namespace"]
         args, tenants = await self._args(batch), context.admission(namespace).limits.partition_labels()
+        read_report = functools.cache(batch_job.read_report)
         for position in positions[:_AT_ONCE]:
-            first = await self._first_attempt(batch, position)
+            first = await self._first_attempt(batch, position, read_report)
             spawn = jobs.job_of(batch, position, args[position], first, tenants)
             await context.writer.perform(
                 namespace, spawn, owner_of(batch), {names.BATCH: batch["metadata"]["name"]}
@@ -104,11 +108,11 @@ class EntryJobs:
             raise NotFound(f"JobBatch {meta['name']} is gone")
         return await entry_args.read(self._context.value_store, whole)
 
-    async def _first_attempt(self, batch: Object, position: int) -> Handover | None:
+    async def _first_attempt(
+        self, batch: Object, position: int, read_report: Callable[[str], BatchReport | None]
+    ) -> Handover | None:
         for part in entries.ledger_of(batch).parts_of(position):
             text = await self._context.value_store.read(batch["metadata"]["namespace"], part.report)
-            if (report := batch_job.read_report(text)) and (
-                first := jobs.first_attempt(report, part, position)
-            ):
+            if (report := read_report(text)) and (first := jobs.first_attempt(report, part, position)):
                 return first
         return None
