@@ -28,15 +28,21 @@ _SPARE = 2
 # Many entries begin with this many, which are timed within a moment of their start. If they wait to start
 # after this long, the pool is shown enough work to grow.
 _PROBES, _PATIENCE = 2, timedelta(seconds=1)
+_AMPLE = 1_000
 
 
 @dataclass(slots=True)
 class _Handler:
     probing_until: datetime
     pace: Pace = field(default_factory=Pace)
-    is_timed: bool = False
+    timings: int = 0
     ended_soon: deque[str] = field(default_factory=lambda: deque(maxlen=_NEW_AT_ONCE))
     """The batches whose last carrier to give entries back had run only a few."""
+
+    @property
+    def is_timed(self) -> bool:
+        """A handler's first calls are its slowest, so a middling size is tried before many carriers get it."""
+        return self.timings > (_PROBES + 1 if 1 < self.pace.size < _AMPLE else 0)
 
     def learn(self, batch: str, timing: Timing, *, gave_back: bool, waited: bool) -> None:
         """A carrier costs several writes, and gives entries back for nothing.
@@ -77,7 +83,7 @@ class Carriers:
             gave_back, status = progress.take_back(number, job["status"]), job["status"]
             if task and "timing" in status:
                 handler = self._handler(progress.batch, task)
-                handler.is_timed = True
+                handler.timings += 1
                 if unread or gave_back:
                     waited = not is_final(job) or any(report.earlier for _, report in unread)
                     timing = Timing.model_validate(status["timing"])
