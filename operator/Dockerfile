@@ -23,8 +23,6 @@ RUN /opt/backstay/bin/pip install --no-cache-dir --no-compile --no-deps --no-bui
 FROM dependencies
 # Left to itself, glibc raises these thresholds after a large value, and then keeps what is freed.
 ENV MALLOC_MMAP_THRESHOLD_=131072 MALLOC_TRIM_THRESHOLD_=1048576
-# Python's own allocator keeps a whole megabyte for one live object, so memory would never return after a burst.
-ENV PYTHONMALLOC=malloc
 ENV PATH=/opt/backstay/bin:$PATH PYTHONUNBUFFERED=1
 USER 65532:65532
 ENTRYPOINT ["backstay"]

@@ -10,7 +10,7 @@ from backstay.outputs import entry_args
 from backstay.outputs.value_store import ValueStore
 
 _LOOK_SECONDS = 3
-_BUSY = 0.02
+_BUSY = 0.05
 """The share of a core above which it counts as working."""
 
 
