@@ -41,7 +41,7 @@ class _Handler:
 
     @property
     def is_timed(self) -> bool:
-        """A handler's first calls are its slowest, so a middling size is tried before many carriers get it."""
+        """A handler's first calls are its slowest, so a few carriers try a middling size first."""
         return self.timings > (_PROBES + 1 if 1 < self.pace.size < _AMPLE else 0)
 
     def learn(self, batch: str, timing: Timing, *, gave_back: bool, waited: bool) -> None:
