@@ -1,10 +1,10 @@
 """Values that are too large or too secret for a resource. A reference's scheme chooses the backend."""
 
-from collections import OrderedDict
 from collections.abc import Callable
 
 from backstay.api import kinds, limits
 from backstay.api.base import Owner
+from backstay.api.recent import Recent
 from backstay.api.stored import values
 from backstay.api.stored.values import Scheme, ValueRef
 from backstay.outputs.backend import Backend, ValueLost, ValueMissing
@@ -34,8 +34,7 @@ class ValueStore:
             Scheme.SECRET: KubernetesBackend(store, kinds.SECRET),
             Scheme.OBJECT: BucketBackend(files),
         }
-        self._recent: OrderedDict[tuple[str, str], str] = OrderedDict()
-        self._size = 0
+        self._recent = Recent[tuple[str, str], str](_REMEMBERED)
 
     def peek(self, namespace: str, stored: str) -> str | None:
         """The value's JSON text, if no request is needed to get it."""
@@ -83,27 +82,20 @@ class ValueStore:
 
     async def delete(self, namespace: str, reference: str) -> None:
         backend, name = self._locate(reference)
-        self._forget((namespace, reference))
+        self._recent.pop((namespace, reference))
         await backend.delete(namespace, name)
 
     def forget(self, namespace: str, stored: str | None) -> None:
         """Free the memory of a value that is not likely to be read again."""
-        self._forget((namespace, stored or ""))
+        self._recent.pop((namespace, stored or ""))
 
     def forget_all(self) -> None:
-        self._recent, self._size = OrderedDict(), 0
+        self._recent = Recent(_REMEMBERED)
 
     def _locate(self, reference: str) -> tuple[Backend, str]:
         scheme, name = ValueRef.parse(reference)
         return self._backends[scheme], name
 
     def _remember(self, namespace: str, reference: str, text: str) -> None:
-        self._forget((namespace, reference))
-        self._recent[namespace, reference] = text
-        self._size += len(text) + _ENTRY_COST
-        while self._size > _REMEMBERED:
-            self._forget(next(iter(self._recent)))
-
-    def _forget(self, key: tuple[str, str]) -> None:
-        if (text := self._recent.pop(key, None)) is not None:
-            self._size -= len(text) + _ENTRY_COST
+        if (size := len(text) + _ENTRY_COST) <= _REMEMBERED:
+            self._recent.put((namespace, reference), text, size)

@@ -1,11 +1,12 @@
 """Plans the carriers of JobBatches, and takes in their results."""
 
-from collections import OrderedDict, deque
+from collections import deque
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from backstay.api import kinds, limits, names
 from backstay.api.base import Object
+from backstay.api.recent import Recent
 from backstay.api.resources.job import JobPhase, JobSpec, Timing
 from backstay.api.resources.queue import DEFAULT_QUEUE
 from backstay.api.stored import entries, values
@@ -62,7 +63,7 @@ class Carriers:
     def __init__(self, context: Context) -> None:
         self._context = context
         self.lines = Lines(context.wake)
-        self._handlers: OrderedDict[tuple[str, str, str | None], _Handler] = OrderedDict()
+        self._handlers = Recent[tuple[str, str, str | None], _Handler](_HANDLERS)
 
     def existing(self, batch: Object) -> dict[str, Object]:
         """By number, those of its stored carriers that have been created."""
@@ -142,10 +143,8 @@ class Carriers:
 
     def _handler(self, batch: Object, task: JobSpec) -> _Handler:
         key = batch["metadata"]["namespace"], pool_size.identity(task), task.handler
-        known = self._handlers.pop(key, None) or _Handler(self._context.clock.now() + _PATIENCE)
-        self._handlers[key] = known
-        if len(self._handlers) > _HANDLERS:
-            self._handlers.popitem(last=False)
+        known = self._handlers.get(key) or _Handler(self._context.clock.now() + _PATIENCE)
+        self._handlers.put(key, known)
         return known
 
 
