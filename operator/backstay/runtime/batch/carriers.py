@@ -109,7 +109,9 @@ class Carriers:
         )
         window = _PROBES if is_probing else slots + max(slots * handler.is_timed, _SPARE)
         room = self.lines.room(line, uid_of(batch), arrival, window)
-        progress.add_carriers(min(room - len(progress.carriers), _NEW_AT_ONCE), handler.pace.size)
+        # Carriers of quick entries soon write again, so many at once would hold up other work's writes.
+        at_once = min(max(slots // 4, _PROBES), _NEW_AT_ONCE) if handler.pace.size > 1 else _NEW_AT_ONCE
+        progress.add_carriers(min(room - len(progress.carriers), at_once), handler.pace.size)
         self.lines.note(line, uid_of(batch), arrival, len(progress.carriers), waits=progress.waiting > 0)
         return handler.probing_until if is_probing and is_patient else None
 
