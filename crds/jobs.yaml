@@ -428,7 +428,15 @@ spec:
                       type: string
                       maxLength: 4096
                   optional:
-                    description: Those of `get` that are left out if their source has nothing.
+                    description: Those of `get` whose source may have nothing, and those of `put` that need not be written.
+                    type: array
+                    maxItems: 32
+                    items:
+                      type: string
+                      pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                      maxLength: 63
+                  always:
+                    description: Those of `put` that are stored even if the program fails, such as a test report.
                     type: array
                     maxItems: 32
                     items:
@@ -790,6 +798,13 @@ spec:
                           type: string
                           maxLength: 4096
                       optional:
+                        type: array
+                        maxItems: 32
+                        items:
+                          type: string
+                          pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                          maxLength: 63
+                      always:
                         type: array
                         maxItems: 32
                         items:

@@ -803,7 +803,15 @@ spec:
                             type: string
                             maxLength: 4096
                         optional:
-                          description: Those of `get` that are left out if their source has nothing.
+                          description: Those of `get` whose source may have nothing, and those of `put` that need not be written.
+                          type: array
+                          maxItems: 32
+                          items:
+                            type: string
+                            pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                            maxLength: 63
+                        always:
+                          description: Those of `put` that are stored even if the program fails, such as a test report.
                           type: array
                           maxItems: 32
                           items:
@@ -1188,6 +1196,13 @@ spec:
                                 type: string
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
+                            always:
+                              type: array
+                              maxItems: 32
+                              items:
+                                type: string
+                                pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                                maxLength: 63
                             text:
                               type: object
                               maxProperties: 32
@@ -1525,6 +1540,13 @@ spec:
                                 type: string
                                 maxLength: 4096
                             optional:
+                              type: array
+                              maxItems: 32
+                              items:
+                                type: string
+                                pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                                maxLength: 63
+                            always:
                               type: array
                               maxItems: 32
                               items:
@@ -1972,6 +1994,13 @@ spec:
                                 type: string
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
+                            always:
+                              type: array
+                              maxItems: 32
+                              items:
+                                type: string
+                                pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                                maxLength: 63
                             text:
                               type: object
                               maxProperties: 32
@@ -2319,6 +2348,13 @@ spec:
                                 type: string
                                 maxLength: 4096
                             optional:
+                              type: array
+                              maxItems: 32
+                              items:
+                                type: string
+                                pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                                maxLength: 63
+                            always:
                               type: array
                               maxItems: 32
                               items:
@@ -2686,6 +2722,13 @@ spec:
                           type: string
                           pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                           maxLength: 63
+                      always:
+                        type: array
+                        maxItems: 32
+                        items:
+                          type: string
+                          pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                          maxLength: 63
                       text:
                         type: object
                         maxProperties: 32
@@ -2742,54 +2785,44 @@ spec:
                 type: array
                 maxItems: 100
                 items:
-                  description: A task in a graph. It becomes a Job once it is runnable.
                   type: object
                   required:
                   - name
                   properties:
                     queue:
-                      description: The queue that admits it. No Queue object is needed. Default `default`.
                       type: string
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$|\$\{
                       maxLength: 4096
                     priority:
-                      description: 0 to 9, with 0 first. Default 0.
                       pattern: \$\{
                       minimum: 0
                       maximum: 9
                       maxLength: 4096
                       x-kubernetes-int-or-string: true
                     retry:
-                      description: When a failed attempt is tried again.
                       type: object
                       properties:
                         maxAttempts:
-                          description: How many runs in all. Default 3, and 10 for an undo.
                           type: integer
                           minimum: 1
                           maximum: 10000
                         backoff:
-                          description: The wait after the first failure. Default 2s.
                           type: string
                           pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
                           maxLength: 64
                         factor:
-                          description: What each wait is multiplied by for the next. Default 2.
                           type: number
                           minimum: 1
                           maximum: 100
                         maxBackoff:
-                          description: The longest wait. Default 1h.
                           type: string
                           pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
                           maxLength: 64
                         jitter:
-                          description: The share by which a wait may be longer or shorter, to spread retries out. Default 0.1.
                           type: number
                           minimum: 0
                           maximum: 1
                         discardOn:
-                          description: Exit codes that end the Job with no more attempts.
                           type: array
                           maxItems: 255
                           items:
@@ -2797,51 +2830,41 @@ spec:
                             minimum: 1
                             maximum: 255
                         when:
-                          description: A CEL condition on `failure` and `args`. If it is false, there are no more attempts.
                           type: string
                           maxLength: 4096
                         maxInterruptions:
-                          description: How many evictions, preemptions and lost pods it survives. None counts as an attempt. Default 10.
                           type: integer
                           minimum: 0
                           maximum: 10000
                     output:
-                      description: How the output is read and kept.
                       type: object
                       properties:
                         format:
-                          description: How to read what a command wrote to $BACKSTAY_OUTPUT. Default json.
                           type: string
                           enum:
                           - json
                           - text
                         store:
-                          description: Where it is kept. Default ConfigMap, and Secret for a step that can read a Secret output.
                           type: string
                           enum:
                           - ConfigMap
                           - Secret
                           - None
                         large:
-                          description: Lets a command write an output of full size in place of about 4 KiB, by adding a helper container.
                           type: boolean
                     podTtl:
-                      description: How long an attempt's own pod is kept once it has ended. Default 30s.
                       type: string
                       pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
                       maxLength: 64
                     failedPodTtl:
-                      description: The same, if the attempt failed. Default 30s.
                       type: string
                       pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
                       maxLength: 64
                     image:
-                      description: The container image. A local run ignores it.
                       type: string
                       minLength: 1
                       maxLength: 512
                     command:
-                      description: A program and its arguments. `$(ARG_NAME)` expands to an arg; `${...}` is left alone.
                       type: array
                       minItems: 1
                       maxItems: 256
@@ -2849,149 +2872,120 @@ spec:
                         type: string
                         maxLength: 122880
                     app:
-                      description: The Python module that defines the handlers.
                       type: string
                       pattern: ^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$
                       maxLength: 253
                     handler:
-                      description: The name of a handler in `app`, or in the server of a pool that has a `port`.
                       type: string
                       minLength: 1
                       maxLength: 253
                     pool:
-                      description: Run handlers in warm pods. Without it, each attempt has a pod of its own.
                       type: object
                       properties:
                         min:
-                          description: Pods to keep when idle. Default 0.
                           type: integer
                           minimum: 0
                           maximum: 1000
                         max:
-                          description: The most pods. Default 4, or `min` if that is more.
                           type: integer
                           minimum: 1
                           maximum: 1000
                         concurrency:
-                          description: Attempts at once in one pod. Python handlers each have their own process. Default 4.
                           type: integer
                           minimum: 1
                           maximum: 256
                         idle:
-                          description: How long a pod may be idle before it goes. Default 5m.
                           type: string
                           pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
                           maxLength: 64
                         maxAttemptsPerProcess:
-                          description: Replace a process after this many attempts or batch items, to bound a leak. No limit by default.
                           type: integer
                           minimum: 1
                           maximum: 1000000000
                         port:
-                          description: '`command` starts an HTTP server on this port of 127.0.0.1, and each attempt is posted to it.'
                           type: integer
                           minimum: 1
                           maximum: 65535
                     env:
-                      description: Environment variables, as in a container. Merged with the worker's by name.
                       type: array
                       maxItems: 256
                       items:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                     envFrom:
-                      description: ConfigMaps and Secrets to take variables from, as in a container.
                       type: array
                       maxItems: 64
                       items:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                     resources:
-                      description: Requests and limits, as in a container.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     serviceAccountName:
-                      description: The pod's service account. Without one, no API token is mounted.
                       type: string
                       minLength: 1
                       maxLength: 253
                     podTemplate:
-                      description: A pod template (`metadata`, `spec`), merged last. The task's container is `main`.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     args:
-                      description: A JSON object for the program. In a step, its undo and its rescue, values may hold `${...}`.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     argsJson:
-                      description: Args as JSON text, which arrives exactly and is never evaluated. `args` is laid over it.
                       type: string
                       maxLength: 1300000
                     labels:
-                      description: Labels for the Job and its pod.
                       type: object
                       maxProperties: 64
                       additionalProperties:
                         type: string
                         maxLength: 4096
                     timeout:
-                      description: How long an attempt may run. No limit by default.
                       type: string
                       pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$|\$\{
                       maxLength: 4096
                     startTimeout:
-                      description: How long an attempt's pod may take to start. Default 10m.
                       type: string
                       pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
                       maxLength: 64
                     awaitTimeout:
-                      description: How long it may be Awaiting. No limit by default.
                       type: string
                       pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$|\$\{
                       maxLength: 4096
                     runAt:
-                      description: The earliest start.
                       type: string
                       pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T|\$\{
                       maxLength: 4096
                     delay:
-                      description: The earliest start, counted from the Job's creation.
                       type: string
                       pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$|\$\{
                       maxLength: 4096
                     external:
-                      description: After it returns, await completion from outside. With no program it is an approval gate.
                       type: boolean
                     remind:
-                      description: 'For an external task: a handler to run at intervals until the wait ends.'
                       type: object
                       required:
                       - every
                       - handler
                       properties:
                         every:
-                          description: How long before the first reminder, and between the end of one and the next.
                           type: string
                           pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
                           maxLength: 64
                         handler:
-                          description: A handler of the task's own worker. It gets the task's args, and `job.forward`.
                           type: string
                           minLength: 1
                           maxLength: 253
                     worker:
-                      description: A name in the Workflow's `workers`, or else a Worker. It supplies defaults for every field.
                       type: string
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                       maxLength: 63
                     http:
-                      description: An HTTP request to make, in place of a command or a handler.
                       type: object
                       required:
                       - url
                       properties:
                         method:
-                          description: Default POST with a body, and otherwise GET.
                           type: string
                           enum:
                           - GET
@@ -3002,18 +2996,14 @@ spec:
                           - DELETE
                           - OPTIONS
                         url:
-                          description: In a step it may hold `${...}`. A value is percent-encoded unless it begins the URL.
                           type: string
                           maxLength: 8192
                         headers:
-                          description: 'Each value is text, or `{secretKeyRef: {name, key}, prefix}` to read it from a Secret.'
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         body:
-                          description: Text is sent as it is, and any other value as JSON or a form. In a step it may hold `${...}`.
                           x-kubernetes-preserve-unknown-fields: true
                         ok:
-                          description: Statuses that count as success, besides 2xx.
                           type: array
                           maxItems: 100
                           items:
@@ -3021,80 +3011,63 @@ spec:
                             minimum: 100
                             maximum: 599
                         okWhen:
-                          description: A CEL condition on `response`, such as `response.body.ok`. A success that fails it is discarded.
                           type: string
                           minLength: 1
                           maxLength: 4096
                     resource:
-                      description: A Kubernetes object to apply, read, patch or delete, in place of a command or a handler.
                       type: object
                       properties:
                         manifest:
-                          description: The object to apply. In a step it may hold `${...}`. Its namespace is by default the run's.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         deleteWithRun:
-                          description: If this creates the object, delete it when the run, or a Job that stands alone, is deleted.
                           type: boolean
                         target:
-                          description: 'In place of `manifest`: what to read, patch or delete.'
                           type: object
                           required:
                           - apiVersion
                           - kind
                           properties:
                             apiVersion:
-                              description: Such as `v1` or `apps/v1`.
                               type: string
                               minLength: 1
                               maxLength: 4096
                             kind:
-                              description: Such as `Deployment`.
                               type: string
                               minLength: 1
                               maxLength: 4096
                             namespace:
-                              description: By default the run's.
                               type: string
                               minLength: 1
                               maxLength: 4096
                             name:
-                              description: The object's name.
                               type: string
                               minLength: 1
                               maxLength: 4096
                             labels:
-                              description: 'In place of `name`: every object that has all of these labels.'
                               type: object
                               maxProperties: 64
                               additionalProperties:
                                 type: string
                                 maxLength: 4096
                         patch:
-                          description: 'For `target`: a mapping is a merge patch, and a list a JSON patch. In a step it may hold `${...}`.'
                           x-kubernetes-preserve-unknown-fields: true
                         ignoreUnknownFields:
-                          description: Have the API server drop the fields that it does not know, and not refuse them.
                           type: boolean
                         waitFor:
-                          description: A CEL condition on `object` to wait for, such as `object.status.succeeded > 0`.
                           type: string
                           minLength: 1
                           maxLength: 4096
                         failWhen:
-                          description: A CEL condition on `object` that ends the wait, and fails the task for good.
                           type: string
                           minLength: 1
                           maxLength: 4096
                         delete:
-                          description: 'Delete `target`. Alone in `compensate`: delete the step''s object, if the step created it.'
                           type: boolean
                     artifacts:
-                      description: Files and folders that it reads and writes. They need an object store.
                       type: object
                       properties:
                         put:
-                          description: What the program writes. Each is stored before the task is Completed.
                           type: array
                           maxItems: 32
                           items:
@@ -3102,14 +3075,19 @@ spec:
                             pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                             maxLength: 63
                         get:
-                          description: 'What it reads, by name: `STEP/NAME`, `caller/NAME`, `store://PATH` or an https URL, or `${...}`.'
                           type: object
                           maxProperties: 32
                           additionalProperties:
                             type: string
                             maxLength: 4096
                         optional:
-                          description: Those of `get` that are left out if their source has nothing.
+                          type: array
+                          maxItems: 32
+                          items:
+                            type: string
+                            pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                            maxLength: 63
+                        always:
                           type: array
                           maxItems: 32
                           items:
@@ -3117,42 +3095,34 @@ spec:
                             pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                             maxLength: 63
                         text:
-                          description: Files that it reads, by name, with their contents. They are never evaluated.
                           type: object
                           maxProperties: 32
                           additionalProperties:
                             type: string
                             maxLength: 65536
                         git:
-                          description: Repositories that it reads, by name. Each is checked out as a folder.
                           type: object
                           maxProperties: 32
                           additionalProperties:
-                            description: One revision of a git repository.
                             type: object
                             required:
                             - repo
                             properties:
                               repo:
-                                description: Its https URL, or `${...}`.
                                 type: string
                                 maxLength: 4096
                               revision:
-                                description: A branch, a tag, a ref or a commit. It may hold `${...}`. By default, the repository's main branch.
                                 type: string
                                 maxLength: 4096
                               depth:
-                                description: How many commits of history to fetch. Default 1; 0 is all of it, with every tag.
                                 type: integer
                                 minimum: 0
                                 maximum: 1000000
                               secret:
-                                description: A Secret with `username` and `password`, or with `ca.crt` for a private authority, or with all.
                                 type: string
                                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                                 maxLength: 63
                         keep:
-                          description: Those of `put` that stay in the store when the run is deleted.
                           type: array
                           maxItems: 32
                           items:
@@ -3160,32 +3130,26 @@ spec:
                             pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                             maxLength: 63
                         publish:
-                          description: 'Names of your own, which outlast the run, for those of `put`: `store://shared/PATH`, or `${...}`.'
                           type: object
                           maxProperties: 32
                           additionalProperties:
                             type: string
                             maxLength: 4096
                     when:
-                      description: An expression such as `${args.notify}`. If it is false, the step is skipped.
                       type: string
                       minLength: 1
                       maxLength: 4096
                     allowFailure:
-                      description: If it fails, the run goes on and its output is null.
                       type: boolean
                     workflow:
-                      description: A WorkflowTemplate to run in place of a program. Its result is the step's output.
                       type: string
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                       maxLength: 63
                     name:
-                      description: Its name, unique in the Workflow.
                       type: string
                       pattern: ^[A-Za-z0-9]([-A-Za-z0-9_]*[A-Za-z0-9])?$
                       maxLength: 63
                     deps:
-                      description: The steps to wait for.
                       type: array
                       maxItems: 5000
                       items:
@@ -3193,7 +3157,6 @@ spec:
                         pattern: ^[A-Za-z0-9]([-A-Za-z0-9_]*[A-Za-z0-9])?$
                         maxLength: 63
                     rescue:
-                      description: Runs when the attempts are spent. If it completes, its output stands for the step's.
                       type: object
                       properties:
                         queue:
@@ -3488,6 +3451,13 @@ spec:
                                 type: string
                                 maxLength: 4096
                             optional:
+                              type: array
+                              maxItems: 32
+                              items:
+                                type: string
+                                pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                                maxLength: 63
+                            always:
                               type: array
                               maxItems: 32
                               items:
@@ -3536,7 +3506,6 @@ spec:
                                 type: string
                                 maxLength: 4096
                     compensate:
-                      description: What undoes the step when the run fails, is cancelled or is deleted unfinished.
                       type: object
                       properties:
                         queue:
@@ -3831,6 +3800,13 @@ spec:
                                 type: string
                                 maxLength: 4096
                             optional:
+                              type: array
+                              maxItems: 32
+                              items:
+                                type: string
+                                pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                                maxLength: 63
+                            always:
                               type: array
                               maxItems: 32
                               items:
@@ -3879,34 +3855,27 @@ spec:
                                 type: string
                                 maxLength: 4096
                         includeFailed:
-                          description: If false, a step whose every attempt itself reported failure is not undone. Default true, but false for a `resource` undo of a `resource` step, and for an `http` undo that takes its URL from the answer to an `http` step.
                           type: boolean
                     cache:
-                      description: Use the output of the same program, if that has completed under this key.
                       type: object
                       required:
                       - key
                       properties:
                         key:
-                          description: 'All that decides the output: args are not compared. In a step it may hold `${...}`.'
                           type: string
                           minLength: 1
                           maxLength: 1024
                         maxAge:
-                          description: How long an output is kept, and how old one may be to be used. Default 7d.
                           type: string
                           pattern: ^([0-9]{1,12}(\.[0-9]{1,6})?(ms|s|m|h|d)){1,5}$
                           maxLength: 64
                     answer:
-                      description: 'For an external task: the keys that its answer may have, each declared like a parameter.'
                       type: object
                       maxProperties: 256
                       additionalProperties:
-                        description: One arg that a run accepts.
                         type: object
                         properties:
                           type:
-                            description: Its JSON type. Any by default.
                             type: string
                             enum:
                             - string
@@ -3916,68 +3885,53 @@ spec:
                             - array
                             - object
                           default:
-                            description: Its value when it is not given.
                             x-kubernetes-preserve-unknown-fields: true
                           required:
-                            description: Whether it must be given. Default false.
                             type: boolean
                           enum:
-                            description: The only values that it may have.
                             type: array
                             minItems: 1
                             maxItems: 1000
                             items:
                               x-kubernetes-preserve-unknown-fields: true
                           description:
-                            description: What it is for. An error about it quotes this.
                             type: string
                             maxLength: 2000
                     forEach:
-                      description: Run the step once for each item.
                       type: object
                       properties:
                         items:
-                          description: A list, or an expression that gives one.
                           x-kubernetes-preserve-unknown-fields: true
                         range:
-                          description: A count, `[start, stop]` or `[start, stop, step]`, or an expression that gives one of those.
                           x-kubernetes-preserve-unknown-fields: true
                         uploaded:
-                          description: The items were uploaded in pages by `client.map` or `backstay map`.
                           type: boolean
                         batchSize:
-                          description: How many items one Job carries. Above 1 it needs a handler. By default, chosen as it runs.
                           type: integer
                           minimum: 1
                           maximum: 50000
                         parallelism:
-                          description: How many of its Jobs are unfinished at once. Default 50.
                           type: integer
                           minimum: 1
                           maximum: 1000
                         maxFailures:
-                          description: How many items may fail before the step does. Default 0.
                           type: integer
                           minimum: 0
                           maximum: 10000000
                     daemon:
-                      description: Its command is a server that stays until the run ends. Its output is `{host, port, url}`.
                       type: object
                       required:
                       - port
                       properties:
                         port:
-                          description: The port that it listens on. It is ready once that accepts a connection.
                           type: integer
                           minimum: 1
                           maximum: 65535
                         path:
-                          description: If set, it is ready once an HTTP GET of this path gives 2xx or 3xx.
                           type: string
                           pattern: ^/[!-~]*$
                           maxLength: 1024
                     onStart:
-                      description: Runs beside the step, as `NAME-onStart`, unless the step is skipped.
                       type: object
                       properties:
                         queue:
@@ -4272,6 +4226,13 @@ spec:
                                 type: string
                                 maxLength: 4096
                             optional:
+                              type: array
+                              maxItems: 32
+                              items:
+                                type: string
+                                pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                                maxLength: 63
+                            always:
                               type: array
                               maxItems: 32
                               items:
@@ -4330,7 +4291,6 @@ spec:
                           pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                           maxLength: 63
                     finally:
-                      description: Runs as `NAME-finally` once the step has ended, however it ended, unless it was skipped.
                       type: object
                       properties:
                         queue:
@@ -4631,6 +4591,13 @@ spec:
                                 type: string
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
+                            always:
+                              type: array
+                              maxItems: 32
+                              items:
+                                type: string
+                                pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                                maxLength: 63
                             text:
                               type: object
                               maxProperties: 32
@@ -4683,7 +4650,6 @@ spec:
                           pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                           maxLength: 63
                     serialKey:
-                      description: Jobs and Workflows with the same key run one at a time. May hold `${...}`.
                       type: string
                       minLength: 1
                       maxLength: 1024

@@ -151,7 +151,12 @@ def test_files_and_large_outputs_pass_through_the_store_and_wait_for_it(
         },
         {"name": "large", "worker": "pool", "handler": "files", "args": {"size": limits.VALUE + 1}},
         files(
-            "check", 'echo "read $(cat out)" && rm out && exit 3', "copy", "large", get={"out": "copy/out"}
+            "check",
+            'echo "read $(cat out)" | tee report && rm out && exit 3',
+            *("copy", "large"),
+            get={"out": "copy/out"},
+            put=["report"],
+            always=["report"],
         ),
         retry=ONCE,
     )
@@ -160,7 +165,7 @@ def test_files_and_large_outputs_pass_through_the_store_and_wait_for_it(
     crossing = {"get": {"n": "make/n"}, "put": ["m"]}
     confined = restricted.run(
         "confined",
-        files("make", "umask 077 && echo 42 > n", put=["n"]),
+        files("make", "umask 077 && echo 42 > n", put=["n", "none"], optional=["none"]),
         {"name": "sub", "deps": ["make"], "workflow": "inner", "artifacts": crossing},
         files("read", 'cp m "$BACKSTAY_OUTPUT"', "sub", get={"m": "sub/m"}),
     )
@@ -199,7 +204,8 @@ def test_files_and_large_outputs_pass_through_the_store_and_wait_for_it(
     assert (tmp_path / "make/d/l").read_text() == "one\n"
     assert "the key is not the one" in status_through_proxy(kubectl, stage.namespace, "nobody")
 
-    out, kept = stage.client.artifacts("nightly")
+    of_failure, out, kept = stage.client.artifacts("nightly")
+    assert b"".join(stage.client.read_artifact(of_failure)) == b"read two\n"
     eventually(lambda: stage.client.history(name="nightly"), "the run to be archived")
     stage.client.delete("nightly")
     again = stage.job("again", {"worker": "pool", "handler": "files"}, artifacts={"get": {"d": kept.url}})

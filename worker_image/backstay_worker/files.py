@@ -48,12 +48,16 @@ def collect(gateway: Gateway, path: Path, artifacts: Path | None = None) -> None
 
 
 def _put_artifacts(gateway: Gateway, assignment: wire.Assignment, folder: Path) -> wire.Ending | None:
-    from backstay_worker.artifacts import transfer
+    """A command's own failure stands, even if what it has to store cannot be stored."""
+    from backstay_worker.artifacts import selection, transfer
 
-    names = assignment["artifacts"]["put"] if "artifacts" in assignment else ()
+    if not (wanted := assignment.get("artifacts")):
+        return None
+    failed = wanted.get("failed", False)
     moving = transfer.Transfer(transfer.over_http(gateway), assignment["id"])
-    made = [(folder / name, None) for name in names]
-    return transfer.in_background(partial(moving.put, made), started=True).result()
+    made = [(path, None) for path in selection.to_store(wanted, folder, failed=failed)]
+    ending = transfer.in_background(partial(moving.put, made), started=True).result()
+    return None if failed else ending
 
 
 def _read(attempt_id: str, path: Path) -> wire.Result:

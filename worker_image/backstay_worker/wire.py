@@ -164,6 +164,12 @@ class _Artifacts(TypedDict):
 
 
 class Artifacts(_Artifacts, total=False):
+    optional: list[str]
+    """Of `put`, those that the program need not write."""
+    always: list[str]
+    """Of `put`, those to store also if the program fails, as far as it wrote them."""
+    failed: bool
+    """For a collector: the command has failed."""
     folder: str
     """Where they are. The runner adds this."""
 

@@ -26,6 +26,7 @@ from backstay.local.host import Group, Host
 from backstay.local.log import Log
 from backstay.local.store import MemoryStore
 from backstay.ports import Clock, NotFound, Unavailable
+from backstay_worker.artifacts.selection import to_store
 
 # Seconds between SIGTERM and SIGKILL for what still runs when the launcher closes.
 _CLOSING_GRACE = 2.0
@@ -197,6 +198,8 @@ class LocalLauncher:
                 pod.group = None  # So that a stop cancels the upload.
                 if not await self._move(pod, files, put=True):
                     return
+            elif code and not (program.is_runner(launch) or pod.process.deleted_by):
+                await self._put_after_failure(pod, files)
             self._exited(pod, code, *files.output())
 
     async def _require_free_port(self, port: int) -> None:
@@ -234,13 +237,19 @@ class LocalLauncher:
     async def _move(self, pod: Pod, files: program.Program, *, put: bool) -> bool:
         """Get or put a command's artifacts, as a pod's helper containers do. False if the attempt is over."""
         transfer = LocalTransfer(self.artifacts, pod.launch)
-        made = [(files.artifacts / name, None) for name in artifact_rules.puts(pod.launch.task)]
         self._update(pod, moving_artifacts=True)
-        if ending := await (transfer.put(made) if put else transfer.get(files.artifacts)):
+        if ending := await (transfer.put(_made(pod, files)) if put else transfer.get(files.artifacts)):
             await transfer.give_up(ending)
         elif not put:
             self._update(pod, moving_artifacts=False, artifacts_came_at=self._clock.now())
         return ending is None
+
+    async def _put_after_failure(self, pod: Pod, files: program.Program) -> None:
+        """The command's own failure stands, however the transfer ends."""
+        if made := _made(pod, files, failed=True):
+            pod.group = None
+            self._update(pod, moving_artifacts=True)
+            await LocalTransfer(self.artifacts, pod.launch).put(made)
 
     async def _variables(self, pod: Pod, own: Mapping[str, str]) -> dict[str, str]:
         """The container's variables. As a pod does, it stays Pending until they can all be read."""
@@ -326,3 +335,8 @@ class LocalLauncher:
         claim = metadata["namespace"], metadata["name"]
         if body["kind"] == kinds.CLAIM.name and claim in self._workspaces:
             self._workspaces.pop(claim).cleanup()
+
+
+def _made(pod: Pod, files: program.Program, *, failed: bool = False) -> list[tuple[Path, None]]:
+    wanted = artifact_rules.to_move(pod.launch.task.dump())
+    return [(path, None) for path in to_store(wanted, files.artifacts, failed=failed)]

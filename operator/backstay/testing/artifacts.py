@@ -10,6 +10,7 @@ from backstay.testing.loop import SteppedLoop
 from backstay_worker import Job, wire
 from backstay_worker.artifacts import handler_folder, transfer
 from backstay_worker.artifacts.scratch import ScratchFolder
+from backstay_worker.artifacts.selection import to_store
 from backstay_worker.handlers import Handler
 from backstay_worker.runner.execution import result_of
 
@@ -24,10 +25,11 @@ def around(
         if ending := loop.wait(moving.get(Path(folder))):
             return result_of(assignment["id"], ending)
         shared, result = handler_folder.SharedFiles(assignment), execute()
+        failed = handler_folder.has_failed(assignment, result)
         ending = transfer.attempt(shared.check, started=True) or loop.wait(
             moving.put(handler_folder.to_put(assignment, result))
         )
-        return result_of(assignment["id"], ending) if ending else result
+        return result_of(assignment["id"], ending) if ending and not failed else result
 
 
 def filling_in(stub: Handler, assignment: wire.Assignment) -> Handler:
@@ -36,9 +38,9 @@ def filling_in(stub: Handler, assignment: wire.Assignment) -> Handler:
     @functools.wraps(stub, assigned=(), updated=())  # Its annotation names the type of its args.
     def call(job: Job) -> Any:
         output = stub(job)
-        for name in assignment["artifacts"]["put"] if "artifacts" in assignment else ():
-            if not (job.artifacts / name).exists():
-                (job.artifacts / name).touch()
+        for path in to_store(assignment["artifacts"], job.artifacts) if "artifacts" in assignment else ():
+            if not path.exists():
+                path.touch()
         return output
 
     return call

@@ -15,7 +15,7 @@ from unittest.mock import patch
 from backstay.api.resources.job import Job
 from backstay.api.stored import values
 from backstay.engine.process import Launch
-from backstay.engine.task import inheritance, retry
+from backstay.engine.task import artifact_rules, inheritance, retry
 from backstay.local import program
 from backstay.local.artifacts import LocalTransfer
 from backstay.runtime.operator import Operator
@@ -186,7 +186,7 @@ class Attempts:
         launch = turn.pod.launch
         assignment: wire.Assignment = {"id": launch.name, "input": codec.decode(launch.input or "{}")}
         if launch.task.artifacts:
-            assignment |= {"id": "", "artifacts": {"get": True, "put": launch.task.artifacts.put or []}}
+            assignment |= {"id": "", "artifacts": artifact_rules.to_move(launch.task.dump())}
         function = artifacts.filling_in(self._recording(stub), assignment)
         call = partial(self.execute, assignment, function, WithoutGateway(self.progress_of(turn.job)))
         result = self._with_artifacts(turn, assignment, call)

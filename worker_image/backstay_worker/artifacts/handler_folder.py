@@ -9,6 +9,7 @@ from typing import Any
 
 from backstay_worker import wire
 from backstay_worker.artifacts import packing
+from backstay_worker.artifacts.selection import to_store
 from backstay_worker.handlers import Handler
 from backstay_worker.job import Job
 from backstay_worker.outcomes import Discard
@@ -24,7 +25,7 @@ def with_folder(
     handler: Handler, assignment: wire.Assignment, wait: Callable[[Awaitable[Any]], Any]
 ) -> Handler:
     """The handler, given its folder. It fails unless it leaves there what it must put."""
-    root, names = Path(assignment["artifacts"]["folder"]), assignment["artifacts"]["put"]
+    root, wanted = Path(assignment["artifacts"]["folder"]), assignment["artifacts"]
 
     def call(job: Job) -> Any:
         # An item's key ends with its index.
@@ -37,8 +38,8 @@ def with_folder(
         finally:
             os.environ.pop(wire.ARTIFACTS_ENV, None)
         try:
-            for name in names:
-                packing.measure(folder / name)
+            for path in to_store(wanted, folder):
+                packing.measure(path)
         except packing.Unusable as error:
             raise BadArtifact(error) from None
         return value
@@ -48,16 +49,23 @@ def with_folder(
 
 def to_put(assignment: wire.Assignment, result: wire.Result) -> list[tuple[Path, int | None]]:
     """What an attempt with this result has to store, as `Transfer.put` takes it."""
-    root, names = Path(assignment["artifacts"]["folder"]), assignment["artifacts"]["put"]
+    root, wanted = Path(assignment["artifacts"]["folder"]), assignment["artifacts"]
     if not (batch := assignment.get("batch")):
-        return [(root / name, None) for name in names if result["outcome"] == "complete"]
+        if not (has_failed(assignment, result) or result["outcome"] == "complete"):
+            return []
+        return [(path, None) for path in to_store(wanted, root, failed=has_failed(assignment, result))]
     failed = {failure["position"] for failure in result.get("failures", ())}
     return [
-        (root / wire.ITEMS_FOLDER / str(index) / name, index)
+        (path, index)
         for position, index in enumerate(batch["indexes"][: result.get("reached", 0)])
         if position not in failed
-        for name in names
+        for path in to_store(wanted, root / wire.ITEMS_FOLDER / str(index))
     ]
+
+
+def has_failed(assignment: wire.Assignment, result: wire.Result) -> bool:
+    """If so, this result stands even if what it has to store cannot be stored."""
+    return not assignment.get("batch") and result["outcome"] in ("retry", "discard")
 
 
 class SharedFiles:

@@ -38,8 +38,9 @@ async def run(
         body = await handle()
         if ending := await asyncio.to_thread(transfer.attempt, shared.check, started=True):
             return attempt.body(ending)
-        made = handler_folder.to_put(attempt.assignment, json.loads(body))
-        if made and (ending := await _move(attempt, partial(moving.put, made), started=True)):
+        made = handler_folder.to_put(attempt.assignment, result := json.loads(body))
+        ending = await _move(attempt, partial(moving.put, made), started=True) if made else None
+        if ending and not handler_folder.has_failed(attempt.assignment, result):
             return attempt.body(ending)
         return body
     finally:

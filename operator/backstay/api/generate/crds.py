@@ -129,11 +129,13 @@ def definition(kind: kinds.Kind) -> Object:
 
 
 def _describe_tasks_once(node: Object) -> None:
-    """A CRD must fit in an annotation, so the tasks beside a step do not repeat a task's descriptions."""
+    """A CRD must fit in an annotation, so only a step has the descriptions that all its tasks share."""
     for name, field in node.get("properties", {}).items():
         if name in _BESIDE_A_STEP and "properties" in field:
             for shared in field["properties"].keys() & _TASK_FIELDS:
                 _drop_descriptions(field["properties"][shared])
+        elif name == "finally" and "items" in field:
+            _drop_descriptions(field["items"])
         else:
             _describe_tasks_once(field.get("items", field))
 

@@ -140,7 +140,9 @@ class Artifacts(Model):
     get: dict[str, _Address] | None = Field(None, max_length=limits.ARTIFACTS)
     """What it reads, by name: `STEP/NAME`, `caller/NAME`, `store://PATH` or an https URL, or `${...}`."""
     optional: list[ArtifactName] | None = Field(None, max_length=limits.ARTIFACTS)
-    """Those of `get` that are left out if their source has nothing."""
+    """Those of `get` whose source may have nothing, and those of `put` that need not be written."""
+    always: list[ArtifactName] | None = Field(None, max_length=limits.ARTIFACTS)
+    """Those of `put` that are stored even if the program fails, such as a test report."""
     text: dict[str, Annotated[str, Field(max_length=limits.ARTIFACT_TEXT)]] | None = Field(
         None, max_length=limits.ARTIFACTS
     )
@@ -161,13 +163,16 @@ class Artifacts(Model):
     def _consistent(self) -> Self:
         if len(set(self.put or ())) < len(self.put or ()):
             raise ValueError("put has a name twice: keep one")
-        for field in ("keep", "publish"):
+        for field in ("keep", "publish", "always"):
             if unknown := set(getattr(self, field) or ()) - set(self.put or ()):
                 raise ValueError(f"{field} names {min(unknown)!r}, which is not in put: add it there")
         if len(set((self.publish or {}).values())) < len(self.publish or ()):
             raise ValueError("publish has a path twice: give each artifact its own")
-        if unknown := set(self.optional or ()) - set(self.get or ()):
-            raise ValueError(f"optional names {min(unknown)!r}, which is not in get: add it there")
+        if unknown := set(self.optional or ()) - {*(self.get or ()), *(self.put or ())}:
+            raise ValueError(f"optional names {min(unknown)!r}, which is not in get or put: add it there")
+        if both := set(self.optional or ()) & set(self.always or ()):
+            # A failed attempt's artifact would otherwise pass for that of a later one that wrote none.
+            raise ValueError(f"optional and always both name {min(both)!r}: keep one")
         for one, other in combinations(("get", "text", "git"), 2):
             if both := set(getattr(self, one) or ()) & set(getattr(self, other) or ()):
                 raise ValueError(f"{one} and {other} both name {min(both)!r}: rename one")

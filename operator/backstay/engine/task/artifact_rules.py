@@ -13,6 +13,7 @@ from backstay.api.resources.artifacts import NO_STORE, FromStep, is_computed, so
 from backstay.api.resources.job import JobSpec
 from backstay.api.resources.task import Task
 from backstay.engine.task import inheritance, programs
+from backstay_worker import wire
 
 if TYPE_CHECKING:
     from backstay.engine.workflow.plan import Node
@@ -32,6 +33,25 @@ def gets(task: Task) -> dict[str, str]:
 def reads(task: Task) -> set[str]:
     """The names of what is in its folder when it starts."""
     return set(task.artifacts.read if task.artifacts else ())
+
+
+def to_move(spec: Object) -> wire.Artifacts:
+    """What a pod is told of the artifacts in a task's spec."""
+    declared = spec.get("artifacts", {})
+    return {
+        "get": any(map(declared.get, ("get", "text", "git"))),
+        "put": declared.get("put", []),
+        "optional": declared.get("optional", []),
+        "always": declared.get("always", []),
+    }
+
+
+def may_omit(task: Task | None, name: str) -> bool:
+    return bool(task and task.artifacts and name in (task.artifacts.optional or ()))
+
+
+def always(task: Task) -> list[str]:
+    return (task.artifacts and task.artifacts.always) or []
 
 
 def computed(task: Task | None) -> Object | None:
@@ -107,7 +127,7 @@ def step_problems(nodes: Mapping[str, Node], node: Node, path: Path) -> Iterator
         if not (task and task.artifacts):
             continue
         calls = bool(node.step.workflow) and task is node.step
-        for field in ("keep", "publish"):
+        for field in ("keep", "publish", "always"):
             if calls and getattr(task.artifacts, field):
                 yield Problem(
                     (*at, "artifacts", field), "move it to the sub-flow's step that puts the artifact"
@@ -121,6 +141,8 @@ def step_problems(nodes: Mapping[str, Node], node: Node, path: Path) -> Iterator
         for name, source in _step_sources(task):
             if problem := source_problem(nodes, node, source, undo=task is node.undo):
                 yield Problem((*at, "artifacts", "get", name), problem)
+        if batched and always(task):
+            yield Problem((*at, "artifacts", "always"), "each item needs a Job of its own: remove batchSize")
         if batched and (both := reads(task).intersection(puts(task))):
             yield Problem((*at, "artifacts"), f"a batch cannot both get and put {min(both)!r}: rename one")
 

@@ -11,11 +11,12 @@ from backstay.api.resources.status import Reason
 from backstay.api.stored import entries, values
 from backstay.api.stored.fields import is_final
 from backstay.api.stored.journal import is_journalled
+from backstay.engine.task.artifact_rules import to_move
 from backstay.outputs.value_store import ValueLost
 from backstay.ports import BucketUnavailable, TurnedAway
 from backstay.runtime.batch.counting import unfinished_entries
 from backstay.runtime.core.context import Context
-from backstay.runtime.job.inputs import Inputs, to_move
+from backstay.runtime.job.inputs import Inputs
 from backstay.runtime.job.running_attempts import Executing, RunningAttempts
 from backstay.runtime.object_store.artifacts import ArtifactCalls
 from backstay.runtime.pods.cache import PodKey
@@ -190,8 +191,10 @@ class Dispatch:
     def _collection(self, attempt: Executing) -> wire.Assignment:
         job = self._context.cache.by_uid(attempt.job)
         process = self._context.processes.get(attempt.namespace, attempt.pod)
-        if job and "artifacts" in job["spec"] and process and process.exit_code == 0:
-            return {"id": attempt.id, "artifacts": to_move(job)}
+        if job and "artifacts" in job["spec"] and process and process.exit_code is not None:
+            wanted, failed = to_move(job["spec"]), process.exit_code != 0
+            if wanted["always"] or not failed:
+                return {"id": attempt.id, "artifacts": {**wanted, "failed": failed}}
         return {"id": attempt.id}
 
     async def _assign(self, attempt: Executing, poll: wire.Poll) -> wire.Assignment | None:

@@ -11,7 +11,7 @@ from backstay.engine.fanout import batch_job
 from backstay.engine.job import deps as job_deps
 from backstay.engine.job import inputs
 from backstay.engine.job.decision import hides_errors, output_limit
-from backstay.engine.task import inheritance, programs
+from backstay.engine.task import artifact_rules, inheritance, programs
 from backstay.engine.task.resolve import resolve
 from backstay.engine.workflow.step_args import TOO_LARGE_CURE, ArgsError
 from backstay.outputs.value_store import ValueLost
@@ -19,16 +19,10 @@ from backstay.runtime.batch.entry_jobs import carried
 from backstay.runtime.core.context import Context
 from backstay.runtime.workflow.live_run import LiveRun
 from backstay.runtime.workflow.registry import RunRegistry
-from backstay_worker import wire
 
 # A handler is sent the outputs that are at hand, up to this size, and asks for any other.
 _SENT_AHEAD = 64 * limits.KIB
 _MOST_SENT = 16
-
-
-def to_move(job: Object) -> wire.Artifacts:
-    declared = job["spec"].get("artifacts", {})
-    return {"get": any(map(declared.get, ("get", "text", "git"))), "put": declared.get("put", [])}
 
 
 class Inputs:
@@ -76,7 +70,7 @@ class Inputs:
             "input": inputs.document(job, data, outputs),
         }
         if job.spec.artifacts:
-            assignment["artifacts"] = to_move(body)
+            assignment["artifacts"] = artifact_rules.to_move(body["spec"])
         if (limit := output_limit(job.spec, has_bucket=self._context.bucket is not None)) > limits.VALUE:
             assignment["output_limit"] = limit
         if "batch" in data and job.status:

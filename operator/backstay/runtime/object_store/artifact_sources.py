@@ -115,27 +115,31 @@ class ArtifactSources:
     ) -> list[wire.Download]:
         """A step or an item that did not complete gives nothing, even if it stored something and then failed.
 
-        Its own undo is given whatever it stored.
+        Its own undo is given whatever it stored. What it stores `always` is given however it ended.
         """
         nodes, reader = run.run.plan.nodes, user.step
         step, result = nodes[source.step].step, run.run.step(source.step).result
         completed = result is not None and result.phase == "Completed"
-        if not (completed or user.is_undo):
+        always = source.name in artifact_rules.always(step)
+        if not (completed or always or user.is_undo):
             return []
         rescue, is_own = nodes[source.step].rescue, source.step == reader
+        omissible = always or any(artifact_rules.may_omit(each, source.name) for each in (step, rescue))
+        # Where a task need not have left one, what an earlier attempt stored must not be taken for it.
+        receipts_in = self._accepted_of if omissible and not (is_own or step.workflow) else self._receipts
         rescue_omits_it = rescue is not None and source.name not in artifact_rules.puts(rescue)
         if rescue_omits_it and result and result.reason == Reason.RESCUED and not is_own:
             return []
         incomplete = (
             bytearray()
-            if is_own
+            if is_own or always
             else await run.outputs.incomplete_items(source.step, or_rescued=rescue_omits_it)
         )
         if source.item is not None and _is_set(incomplete, source.item):
             return []
         folder, scope = user.folder(source.step, source.name, step.artifacts), user.scope(source.step)
         if step.for_each and source.item is None and not is_own:
-            stored = await self._receipts(folder, scope)
+            stored = await receipts_in(folder, scope)
             items = [
                 each for at, each in stored.items() if not _is_set(incomplete, int(at[len(folder) + 1 :]))
             ]
@@ -145,13 +149,13 @@ class ArtifactSources:
             wanted = {f"{wire.ITEMS_FOLDER}/{index}/{path}": f"{folder}/{index}" for index in user.indexes}
         elif step.for_each:
             wanted = {path: f"{folder}/{user.link['batch'] if source.item is None else source.item}"}
-        listed = await together(self._receipts(each, scope) for each in wanted.values())
+        listed = await together(receipts_in(each, scope) for each in wanted.values())
         found = {
             to: receipts[each]
             for (to, each), receipts in zip(wanted.items(), listed, strict=True)
             if each in receipts
         }
-        if not (found or user.is_undo):
+        if not (found or omissible or user.is_undo):
             which = (
                 f"the step {source.step}" if source.item is None else f"item {source.item} of {source.step}"
             )
@@ -168,10 +172,13 @@ class ArtifactSources:
             dep = cache.get(kinds.JOB, namespace, original)
         # The artifacts of another run's step are not this Job's to read.
         if dep and not cache.parent(dep):
-            kept = source.name in dep["spec"].get("artifacts", {}).get("keep", ())
+            declared = dep["spec"].get("artifacts", {})
+            kept = source.name in declared.get("keep", ())
             folder = f"{bucket_keys.artifacts(dep, kept=kept)}/{bucket_keys.STANDALONE}/{source.name}"
-            if receipt := (await self._receipts(folder, None)).get(folder):
-                return await self._downloads({path: receipt})
+            omissible = source.name in declared.get("put", ()) and source.name in declared.get("optional", ())
+            stored = await (self._accepted(folder) if omissible else self._receipts(folder, None))
+            if folder in stored or omissible:
+                return await self._downloads({path: stored[folder]}) if folder in stored else []
         raise ValueError(f"the object store has no artifact {source.name} from the Job {source.step}")
 
     async def _from_url(self, user: ArtifactUser, path: str, source: FromUrl) -> list[wire.Download]:
@@ -225,6 +232,9 @@ class ArtifactSources:
 
     async def _receipts(self, folder: str, scope: str | None) -> dict[str, Receipt]:
         return bucket_keys.receipts(await self._keys(folder), scope)
+
+    async def _accepted_of(self, folder: str, scope: str | None) -> dict[str, Receipt]:
+        return {at: each for at, each in (await self._accepted(folder)).items() if each.scope == scope}
 
     async def _accepted(self, folder: str) -> dict[str, Receipt]:
         keys = await self._keys(folder)

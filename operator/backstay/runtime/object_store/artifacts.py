@@ -41,8 +41,12 @@ class ArtifactCalls:
             return {"refused": str(error)}
 
     async def accept(self, job: Object, before: JobStatus, status: JobStatus) -> None:
-        """Before a status is stored which says that the Job has succeeded, make what it put count."""
-        if not (names := job["spec"].get("artifacts", {}).get("put")):
+        """Before a status is stored which says that the Job has succeeded, make what it put count.
+
+        Of a Job that is discarded, only what its last attempt stored under `always` counts.
+        """
+        declared = job["spec"].get("artifacts", {})
+        if not (names := declared.get("put")):
             return
         link = job["spec"].get("link", {})
         if link.get("batched"):  # Only the items that succeeded have put anything.
@@ -50,6 +54,9 @@ class ArtifactCalls:
         else:
             succeeded = status.phase == JobPhase.COMPLETED != before.phase and status.reason != Reason.RESCUED
         if not succeeded:
+            is_discarded = status.launches and status.phase == JobPhase.DISCARDED != before.phase
+            names = declared.get("always") if is_discarded else None
+        if not names:
             return
         try:
             user = await ArtifactUser.of(self._context, self._runs, job)
@@ -58,7 +65,7 @@ class ArtifactCalls:
             else:
                 attempt = bucket_keys.attempt_of(uid_of(job), status.arrival, status.launches)
                 keys = [bucket_keys.acceptance(user.own_folder(name), attempt) for name in names]
-                await publishing.publish(self._bucket, user, attempt)
+                await publishing.publish(self._bucket, user, attempt, names)
                 await together(self._bucket.write(key, b"") for key in keys)
         except (ValueError, ValueLost, NewerVersion) as error:
             _log.warning("the artifacts of %s cannot be used: %s", job["metadata"]["name"], error)

@@ -29,9 +29,9 @@ async def check(bucket: Bucket, user: ArtifactUser, name: str, size: int) -> Non
         raise ValueError(f"artifacts.publish.{name}: {error}") from None
 
 
-async def publish(bucket: Bucket, user: ArtifactUser, attempt: tuple[int, int]) -> None:
+async def publish(bucket: Bucket, user: ArtifactUser, attempt: tuple[int, int], names: list[str]) -> None:
     """It may be called again for the same attempt."""
-    for name in user.declared.publish or ():
+    for name in names:
         if (key := _key(user, name)) is None:
             continue
         stored = bucket_keys.all_receipts(await bucket.list(user.own_folder(name, user.link.get("batch"))))
