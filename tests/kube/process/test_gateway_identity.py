@@ -16,7 +16,7 @@ class Api:
     def __init__(self):
         self.secret, self.address = None, "10.0.0.1"
 
-    async def call(self, method, path, body=None, query=None):
+    async def call(self, method, path, body=None, query=None, more_headers=None):
         if "/services/" in path:
             return {"spec": {"clusterIP": self.address}}
         if body:
