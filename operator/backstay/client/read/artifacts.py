@@ -16,7 +16,7 @@ from backstay.api.base import Object
 from backstay.api.stored import bucket_keys
 from backstay.api.stored.bucket_keys import Receipt
 from backstay.client.errors import ClientError, Deleted, WrongState
-from backstay.client.namespace import Namespace, split_step
+from backstay.client.namespace import Namespace
 from backstay.client.read import stored_run
 from backstay.client.read.report import View
 from backstay.client.ref import Target
@@ -49,7 +49,6 @@ class Artifact(View):
 
 
 async def listed(objects: Namespace, target: Target, step: str | None) -> list[Artifact]:
-    target, step = split_step(target, step)
     root = await (objects.find(target, kinds.WORKFLOW) if step else objects.find(target))
     if "parent" in (link := root["spec"].get("link", {})):
         raise WrongState(

@@ -96,7 +96,8 @@ async def reading(
     step: str | None,
     read: Callable[[Namespace, Target, str | None], Awaitable[T]],
 ) -> T:
-    """Read a run that exists, or else its archive."""
+    """Read a run that exists, or else its archive. `read` is given `RUN/STEP` as a run and a step."""
+    target, step = split_step(target, step)
     try:
         return await read(objects, target, step)
     except NotFound as error:
@@ -110,6 +111,7 @@ async def streaming(
     read: Callable[[Namespace, Target, str | None], AsyncGenerator[T, None]],
 ) -> AsyncGenerator[T, None]:
     """As `reading`. A run that is deleted part of the way through is not read again."""
+    target, step = split_step(target, step)
     begun = False
     try:
         async with aclosing(read(objects, target, step)) as live:
@@ -130,7 +132,6 @@ async def _archived(
     objects: Namespace, target: Target, step: str | None, error: NotFound
 ) -> tuple[Namespace, Ref, str | None]:
     """The target's newest archive. Raises `error` if there is none, or if the run exists."""
-    target, step = split_step(target, step)
     wanted = _wanted(target)
     try:
         holders = await _holders(objects, wanted)

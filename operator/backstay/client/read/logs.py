@@ -10,7 +10,7 @@ from backstay.api.base import Object
 from backstay.api.stored import bucket_keys
 from backstay.api.stored.fields import is_final, parent_of, uid_of
 from backstay.api.stored.logs import Ancestor, LogSource
-from backstay.client.namespace import Namespace, split_step
+from backstay.client.namespace import Namespace
 from backstay.client.read import stored_logs, stored_run
 from backstay.client.read.descendants import Descendants, LiveDescendants
 from backstay.client.read.listing import age
@@ -29,7 +29,6 @@ _NOT_STARTED = datetime.max.replace(tzinfo=UTC)
 async def lines(
     objects: Namespace, target: Target, step: str | None, follow: bool
 ) -> AsyncGenerator[LogLine, None]:
-    target, step = split_step(target, step)
     root = await objects.find(target)
     reader = await _Reader.open(objects, root, step)
     reader.reads_once = not follow or is_final(root)

@@ -9,7 +9,7 @@ from backstay.api.stored import entries, values
 from backstay.api.stored.fields import label, uid_of
 from backstay.api.stored.ledger import BatchResult, StepRecord
 from backstay.client.errors import Ambiguous, Deleted, WrongState
-from backstay.client.namespace import Namespace, split_step, state
+from backstay.client.namespace import Namespace, state
 from backstay.client.read import entry_jobs, stored_logs, stored_run
 from backstay.client.read.descendants import Descendants
 from backstay.client.read.describe import stored_output
@@ -33,7 +33,6 @@ def is_map(body: Object) -> bool:
 
 
 async def text(objects: Namespace, target: Target, step: str | None) -> str:
-    target, step = split_step(target, step)
     body = await (objects.find(target, kinds.WORKFLOW) if step else objects.find(target))
     while original := body.get("status", {}).get("duplicateOf"):
         body = await objects.find(Ref(body["kind"], original))
@@ -76,11 +75,10 @@ async def _of_step(objects: Namespace, workflow: Object, step: str) -> str:
     return await _of_object(objects, job)
 
 
-async def chunks(objects: Namespace, target: Target, step: str | None) -> AsyncGenerator[BatchResult, None]:
+async def chunks(objects: Namespace, workflow: Object, step: str | None) -> AsyncGenerator[BatchResult, None]:
     """The results of the named fan-out, or of a run's only one."""
-    target, step = split_step(target, step)
     try:
-        workflow, records = await stored_run.ledger(objects, await objects.find(target, kinds.WORKFLOW))
+        workflow, records = await stored_run.ledger(objects, workflow)
         if step is None or "items" not in records.get(step, {}):
             step = await _fan_out(objects, workflow, step)
         record = StepRecord.model_validate(records.get(step, {}))
@@ -112,13 +110,14 @@ async def _fan_out(objects: Namespace, workflow: Object, step: str | None) -> st
 async def items(
     objects: Namespace, target: Target, step: str | None, failed: bool
 ) -> AsyncGenerator[Item, None]:
-    run, part = split_step(target, step)
-    if part is None and (batch := await _batch(objects, run)):
-        async for item in entry_jobs.items(objects, batch, failed=failed):
+    among = (kinds.WORKFLOW, kinds.JOB_BATCH) if step is None else (kinds.WORKFLOW,)
+    body = await objects.find(target, *among)
+    if body["kind"] == kinds.JOB_BATCH.name:
+        async for item in entry_jobs.items(objects, body, failed=failed):
             yield item
         return
-    logs = _ItemLogs(objects, run, part)
-    async with aclosing(chunks(objects, target, step)) as recorded:
+    logs = _ItemLogs(objects, body, step)
+    async with aclosing(chunks(objects, body, step)) as recorded:
         async for chunk in recorded:
             if failed and not chunk.faults:
                 continue
@@ -132,25 +131,19 @@ async def items(
                     yield Item(index, None, True, fault.item, *error, fault.traceback, log)
 
 
-async def _batch(objects: Namespace, target: Target) -> Object | None:
-    body = await objects.find(target, kinds.WORKFLOW, kinds.JOB_BATCH)
-    return body if body["kind"] == kinds.JOB_BATCH.name else None
-
-
 class _ItemLogs:
     """The kept logs of a fan-out's items that had a Job each. They are listed when one is first asked for."""
 
-    def __init__(self, objects: Namespace, target: Target, step: str | None) -> None:
-        self._objects, self._target, self._step = objects, target, step
+    def __init__(self, objects: Namespace, workflow: Object, step: str | None) -> None:
+        self._objects, self._workflow, self._step = objects, workflow, step
         self._latest: dict[int | None, StoredLog] | None = None
 
     async def text(self, index: int) -> str | None:
         if self._latest is None:
-            workflow = await self._objects.find(self._target, kinds.WORKFLOW)
             self._latest = {
                 log.source.item: log
-                for log in await stored_logs.find(self._objects, workflow)
-                if log.source.path_from(uid_of(workflow)) == [self._step or log.source.step]
+                for log in await stored_logs.find(self._objects, self._workflow)
+                if log.source.path_from(uid_of(self._workflow)) == [self._step or log.source.step]
                 and log.source.role != "undo"
                 and not log.secret
             }

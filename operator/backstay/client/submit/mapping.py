@@ -192,7 +192,8 @@ async def results(session: Session, run: Ref, timeout: float | None) -> AsyncGen
     waiter = session.waiter
     async with within(timeout, lambda: waiter.describe([run])):
         await waiter.result(await waiter.find(run))
-    async with aclosing(outputs.chunks(session.objects, run, STEP)) as chunks:
+    workflow = await session.objects.find(run, kinds.WORKFLOW)
+    async with aclosing(outputs.chunks(session.objects, workflow, STEP)) as chunks:
         async for chunk in chunks:
             for output in codec.decode(values.dumps(chunk.outputs)):
                 yield output
