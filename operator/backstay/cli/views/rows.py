@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 from backstay.api.resources.cache import CacheEntry
 from backstay.cli.terminal import Line, age, one_line
 from backstay.cli.views import phases
-from backstay.cli.views.table import cell, titled
+from backstay.cli.views.table import Values, cell, titled
 from backstay.client.read.rows import QueueRow, Row, ScheduleRow
 
 _TENANTS_SHOWN = 10
@@ -19,48 +19,37 @@ def runs(rows: Sequence[Row], now: datetime, *, namespaces: bool) -> list[Line]:
     return titled(titles[first:], (_run(row, now)[first:] for row in rows))
 
 
-def _run(row: Row, now: datetime) -> list[Line]:
+def _run(row: Row, now: datetime) -> Values:
+    failures = cell(f"{row.items}, {row.failed_items} failed", "yellow")
     return [
-        cell(row.namespace),
-        cell(f"{row.kind.lower()}/{row.name}"),
+        row.namespace,
+        f"{row.kind.lower()}/{row.name}",
         cell(row.phase, phases.look(row.phase)[1]),
-        cell(f"{row.items}, {row.failed_items} failed", "yellow")
-        if row.failed_items
-        else cell(row.items or row.progress),
-        cell(row.attempts or None),
-        cell(phases.took(row, now) or None),
-        cell(_since(row.created_at, now)),
+        failures if row.failed_items else row.items or row.progress,
+        row.attempts or None,
+        phases.took(row, now),
+        _since(row.created_at, now),
         [(_why(row), "")],
     ]
 
 
 def dead(rows: Sequence[Row], now: datetime) -> list[Line]:
-    return titled(
-        ("NAME", "PROGRAM", "ATTEMPTS", "DIED", "ERROR"),
-        (
-            [
-                *map(cell, (row.name, row.program, row.attempts, _since(row.finished_at, now))),
-                cell(_why(row), "red"),
-            ]
-            for row in rows
-        ),
-    )
+    def values(row: Row) -> Values:
+        return row.name, row.program, row.attempts, _since(row.finished_at, now), cell(_why(row), "red")
+
+    return titled(("NAME", "PROGRAM", "ATTEMPTS", "DIED", "ERROR"), map(values, rows))
 
 
 def queues(rows: Sequence[QueueRow], now: datetime) -> list[Line]:
     counted = ("executing", "available", "scheduled", "retryable", "awaiting", "discarded")
-    return titled(
-        ("NAME", "STATE", "CONCURRENCY", "RATE", *map(str.upper, counted), "OLDEST"),
-        (
-            [
-                cell(row.name),
-                cell("Suspended", "yellow") if row.suspended else cell("Open"),
-                *map(cell, (row.concurrency, row.rate_limit, *(getattr(row, name) for name in counted))),
-                cell(_since(row.oldest_available_at, now)),
-            ]
-            for row in rows
-        ),
-    )
+
+    def values(row: QueueRow) -> Values:
+        state = cell("Suspended", "yellow") if row.suspended else "Open"
+        counts = (getattr(row, name) for name in counted)
+        return row.name, state, row.concurrency, row.rate_limit, *counts, _since(row.oldest_available_at, now)
+
+    titles = ("NAME", "STATE", "CONCURRENCY", "RATE", *map(str.upper, counted), "OLDEST")
+    return titled(titles, map(values, rows))
 
 
 def tenants(queues: Sequence[QueueRow]) -> list[Line]:
@@ -78,34 +67,26 @@ def tenants(queues: Sequence[QueueRow]) -> list[Line]:
             counts = (sum(each.executing for each in rest), sum(each.available for each in rest))
             rows.append((queue.name, f"({len(rest):,} more)", *limits, *counts))
     titles = ("QUEUE", "TENANT", "CONCURRENCY", "RATE", "EXECUTING", "AVAILABLE")
-    return [[], *titled(titles, ([*map(cell, row)] for row in rows))] if rows else []
+    return [[], *titled(titles, rows)] if rows else []
 
 
 def cache(entries: Sequence[CacheEntry], now: datetime) -> list[Line]:
-    def row(entry: CacheEntry) -> list[Line]:
+    def values(entry: CacheEntry) -> Values:
         left = _since(now, entry.expires_at) if entry.expires_at > now else "expired"
-        shown = (one_line(entry.key), one_line(entry.program), f"{entry.size:,}")
-        return [*map(cell, (*shown, _since(entry.created_at, now), left, entry.job))]
+        key, program = one_line(entry.key), one_line(entry.program)
+        return key, program, f"{entry.size:,}", _since(entry.created_at, now), left, entry.job
 
-    return titled(("KEY", "PROGRAM", "BYTES", "AGE", "EXPIRES", "MADE BY"), map(row, entries))
+    return titled(("KEY", "PROGRAM", "BYTES", "AGE", "EXPIRES", "MADE BY"), map(values, entries))
 
 
 def schedules(rows: Sequence[ScheduleRow], now: datetime) -> list[Line]:
-    return titled(
-        ("NAME", "CRON", "ZONE", "RUNS", "LAST", "PHASE", "NEXT", "MESSAGE"),
-        (
-            [
-                *map(
-                    cell,
-                    (f"schedule/{row.name}", row.cron, row.time_zone, row.runs, _since(row.last_run_at, now)),
-                ),
-                cell(row.last_phase, phases.look(row.last_phase or "")[1]),
-                cell("Suspended", "yellow") if row.suspended else cell(_next_tick(row, now)),
-                [(one_line(row.message), "")],
-            ]
-            for row in rows
-        ),
-    )
+    def values(row: ScheduleRow) -> Values:
+        last = _since(row.last_run_at, now), cell(row.last_phase, phases.look(row.last_phase or "")[1])
+        next_tick = cell("Suspended", "yellow") if row.suspended else _next_tick(row, now)
+        message = [(one_line(row.message), "")]
+        return f"schedule/{row.name}", row.cron, row.time_zone, row.runs, *last, next_tick, message
+
+    return titled(("NAME", "CRON", "ZONE", "RUNS", "LAST", "PHASE", "NEXT", "MESSAGE"), map(values, rows))
 
 
 def _next_tick(row: ScheduleRow, now: datetime) -> str | None:

@@ -6,6 +6,7 @@ from itertools import zip_longest
 from backstay.cli.terminal import Line, width
 
 Row = Sequence[Line]
+Values = Sequence[Line | str | int | None]
 
 
 def align(rows: Sequence[Row], gap: int = 2) -> list[Line]:
@@ -25,8 +26,10 @@ def align(rows: Sequence[Row], gap: int = 2) -> list[Line]:
     return lines
 
 
-def titled(titles: Sequence[str], rows: Iterable[Row]) -> list[Line]:
-    return align([[[(title, "bold")] for title in titles], *rows], gap=3)
+def titled(titles: Sequence[str], rows: Iterable[Values]) -> list[Line]:
+    """A plain value is shown as its `cell`."""
+    cells = ([each if isinstance(each, list) else cell(each) for each in row] for row in rows)
+    return align([[cell(title, "bold") for title in titles], *cells], gap=3)
 
 
 def cell(value: object, style: str = "") -> Line:
