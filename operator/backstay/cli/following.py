@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import aclosing
 from datetime import UTC, datetime
 
-from backstay.cli import formats
+from backstay.cli import cluster, formats
 from backstay.cli.display import Display, showing
 from backstay.cli.terminal import Stream
 from backstay.cli.views import details, tree
@@ -82,13 +82,7 @@ def _done_by_others(reports: Sequence[Report]) -> dict[int, Ref]:
 
 
 async def conclude(
-    client: AsyncClient,
-    targets: Sequence[Target],
-    form: str | None,
-    flags: str,
-    *,
-    wait: bool,
-    outputs: bool = True,
+    client: AsyncClient, targets: Sequence[Target], form: str | None, *, wait: bool, outputs: bool = True
 ) -> int:
     """What every command that starts work on a cluster does next."""
     if not wait:
@@ -105,6 +99,6 @@ async def conclude(
                 reports[position] = report
     except asyncio.CancelledError:
         names = " ".join(map(str, targets[:3])) + (" ..." if len(targets) > 3 else "")
-        Stream.err().note(f"the work goes on. To stop it: backstay cancel {names}{flags}")
+        Stream.err().note(f"the work goes on. To stop it: backstay cancel {names}{cluster.flags(client)}")
         raise
-    return present(reports, form, flags)
+    return present(reports, form, cluster.flags(client))

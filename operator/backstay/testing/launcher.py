@@ -1,8 +1,6 @@
 """A launcher whose attempts wait until the test runs them, and whose runners are in the test's process."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -80,8 +78,7 @@ class TurnLauncher(LocalLauncher):
         launch = pod.launch
         try:
             if not launch.tag.pool:
-                with self._waiting(Turn(pod, launch.labels[names.JOB])) as turn:
-                    await turn.go.wait()
+                await self._wait_for(Turn(pod, launch.labels[names.JOB]))
             if not program.is_runner(launch):
                 await super()._run(pod)
                 return
@@ -94,11 +91,10 @@ class TurnLauncher(LocalLauncher):
             for turn in self._runners.pop(pod, _Runner({})).held.values():
                 self.turns.pop(turn, None)
 
-    @contextmanager
-    def _waiting(self, turn: Turn) -> Iterator[Turn]:
+    async def _wait_for(self, turn: Turn) -> None:
         self.turns[turn] = None
         try:
-            yield turn
+            await turn.go.wait()
         finally:
             self.turns.pop(turn, None)
 

@@ -54,7 +54,7 @@ async def enqueue(
     task["external"] = external or None
     task["deps"] = [dep.removeprefix("job/") for dep in deps] or None
     job = await client.enqueue(worker, handler, args, **task)
-    return await following.conclude(client, [job], form, cluster.flags(client), wait=wait)
+    return await following.conclude(client, [job], form, wait=wait)
 
 
 @click.command()
@@ -83,4 +83,4 @@ async def signal(
       backstay signal shop purchase.start order-42 --arg total=12
     """
     job = await client.signal(worker, handler, subject, args, **task)
-    return await following.conclude(client, [job], form, cluster.flags(client), wait=wait)
+    return await following.conclude(client, [job], form, wait=wait)

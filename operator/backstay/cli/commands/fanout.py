@@ -1,7 +1,7 @@
 import asyncio
 import io
 import threading
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from concurrent.futures import Future
 from functools import partial
 from itertools import islice
@@ -10,7 +10,6 @@ from typing import IO, Any, get_args
 import click
 
 from backstay.api import limits
-from backstay.api.base import Object
 from backstay.cli import arguments, cluster, following, formats, tasks
 from backstay.cli.display import showing
 from backstay.cli.items.reader import Format, Items
@@ -90,26 +89,16 @@ async def fan_out(
         raise click.UsageError("--delimiter is for a table: leave out --format, or pass --format csv")
     read = partial(Items, format=format, encoding=encoding, delimiter=delimiter)
     options["args"] = None if args.text == "{}" else args
-    run: Ref
-    if total is None:
-        run = await _upload(client, worker, handler, file or named, read, options)
-    else:
-        run = await client.map(worker, handler, range(total), **options)
-    status = await following.conclude(
-        client, [run], form, cluster.flags(client), wait=wait, outputs=bool(form)
-    )
+    start = partial(client.map, worker, handler, **options)
+    run = await (_upload(start, file or named, read) if total is None else start(range(total)))
+    status = await following.conclude(client, [run], form, wait=wait, outputs=bool(form))
     if wait and not status and not form:
         Stream.err().write([[("Results: ", "dim"), (f"backstay output {run}{cluster.flags(client)}", "")]])
     return status
 
 
 async def _upload(
-    client: AsyncClient,
-    worker: str | None,
-    handler: str | None,
-    name: str | None,
-    read: Callable[[IO[bytes], str], Items],
-    options: Object,
+    start: Callable[..., Awaitable[Ref]], name: str | None, read: Callable[[IO[bytes], str], Items]
 ) -> Ref:
     file = click.open_file(name or "-", "rb")
     if name is None and file.isatty():
@@ -123,7 +112,7 @@ async def _upload(
             nonlocal uploaded
             uploaded, display.footer = number, [[(f"Uploading: {count(number, 'item')}", "dim")]]
 
-        run = await client.map(worker, handler, _in_background(items), progress=progress, **options)
+        run = await start(_in_background(items), progress=progress)
     read_as = {
         "jsonl": ", each a JSON value",
         "lines": ", each a line of text",

@@ -61,7 +61,7 @@ def submit(
             if template:
                 started.append(await client.submit(template, args, name=name))
             _tell_of_applied(manifests)
-            return await following.conclude(client, started, form, cluster.flags(client), wait=wait)
+            return await following.conclude(client, started, form, wait=wait)
 
     try:
         ctx.exit(asyncio.run(act()))

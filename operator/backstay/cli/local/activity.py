@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from backstay.api import kinds, names
 from backstay.api.base import Object
@@ -20,7 +20,7 @@ PATIENCE = timedelta(minutes=1)
 
 class Activity:
     def __init__(self, connection: LocalConnection) -> None:
-        self._connection = connection
+        self._connection, self.settled = connection, connection.settled
         self._jobs: dict[str, Object] = {}
         self._job_in: dict[str, str] = {}
         self.unfinished: dict[str, Object] = {}
@@ -49,9 +49,9 @@ class Activity:
     def standing_alone(self) -> Iterator[Object]:
         return (body for body in self.unfinished.values() if not parent_of(body))
 
-    def blockers(self, now: datetime) -> list[Object]:
+    def blockers(self) -> list[Object]:
         """What only a person could move on, if all that is unfinished waits for that."""
-        if (timer := self._connection.next_timer()) and timer < now + PATIENCE:
+        if (timer := self._connection.next_timer()) and timer < self._connection.clock.now() + PATIENCE:
             return []
         found = []
         for body in self.unfinished.values():

@@ -1,13 +1,13 @@
 """Stays with a local run until all of it has ended, or none of it can go on."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from backstay.api import names
 from backstay.api.base import Object
 from backstay.api.stored.fields import label
 from backstay.cli.display import Display
+from backstay.cli.keyboard import attended
 from backstay.cli.local import questions
 from backstay.cli.local.activity import Activity, title
 from backstay.cli.terminal import Line, count, one_line
@@ -23,18 +23,9 @@ _QUIET = 1.2
 
 
 class Attendant:
-    def __init__(
-        self,
-        client: AsyncClient,
-        activity: Activity,
-        display: Display,
-        settled: Callable[[], Awaitable[None]],
-        *,
-        keyboard: bool,
-        dashboard: bool,
-    ) -> None:
-        self._client, self._activity, self._display, self._settled = client, activity, display, settled
-        self._keyboard, self._dashboard = keyboard, dashboard
+    def __init__(self, client: AsyncClient, activity: Activity, display: Display, *, dashboard: bool) -> None:
+        self._client, self._activity, self._display = client, activity, display
+        self._keyboard, self._dashboard = attended(), dashboard
         self.cancelling = False
 
     def cancel(self) -> None:
@@ -44,7 +35,7 @@ class Attendant:
 
     async def attend(self) -> list[Object]:
         """Returns what blocks the run, which is nothing if all has ended."""
-        activity, clock = self._activity, self._client.connection.clock
+        activity = self._activity
         await activity.refresh()
         while True:
             activity.changed.clear()
@@ -52,7 +43,7 @@ class Attendant:
                 await self._cancel_all()
             self._display.footer = self._footer()
             if not activity.unfinished:
-                await self._settled()
+                await activity.settled()
                 await activity.refresh()
                 if not activity.unfinished:
                     return []
@@ -60,8 +51,8 @@ class Attendant:
                 await self._ask(question)
                 continue
             if not await self._changes_within(_QUIET) and not self._dashboard:
-                await self._settled()
-                if not activity.changed.is_set() and (blockers := activity.blockers(clock.now())):
+                await activity.settled()
+                if not activity.changed.is_set() and (blockers := activity.blockers()):
                     return blockers
             await asyncio.sleep(_PAUSE + len(activity.unfinished) / 20_000)
 
@@ -83,7 +74,7 @@ class Attendant:
         return not body["spec"].get("cancel")
 
     async def _ask(self, body: Object) -> None:
-        await self._settled()
+        await self._activity.settled()
         await asyncio.sleep(5 * _PAUSE)  # The tree above the question should show what it is about.
         with self._display.paused():
             asking = asyncio.create_task(questions.put(self._client, body))

@@ -82,14 +82,7 @@ class Session:
             activity = Activity(connection)
             stack.push_async_callback(stop, [asyncio.create_task(activity.track())])
             async with showing(following.progress_stream(self.form)) as display:
-                attendant = Attendant(
-                    client,
-                    activity,
-                    display,
-                    connection.settled,
-                    keyboard=attended(),
-                    dashboard=self.ui_port is not None,
-                )
+                attendant = Attendant(client, activity, display, dashboard=self.ui_port is not None)
                 if not self.quiet:
                     self._on_log = lambda *line: display.print([prefixed(activity.attribute(*line))])
                 self._on_signal = lambda: self._cancel(attendant, display)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from backstay.api import limits
 from backstay.api.resources.job_batch import OWN_JOB_FIELDS
@@ -113,7 +113,7 @@ class SharedWrites:
         try:
             while self._lines[key].callers:
                 line, self._lines[key] = self._lines[key], _Line()
-                await self._write(work.with_args(line.args), line.callers)
+                await self._write(replace(work, args=line.args), line.callers)
                 if len(line.callers) + len(self._lines[key].callers) > 1:
                     await asyncio.sleep(_LINGER)
         finally:

@@ -3,7 +3,7 @@
 import re
 import secrets
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Literal, TypedDict, TypeVar
 
@@ -192,9 +192,6 @@ class Enqueuing:
     spec: Object
     args: list[str]
     traceparent: str | None
-
-    def with_args(self, args: list[str]) -> "Enqueuing":
-        return replace(self, args=args)
 
     def jobs(self, name: str | None = None) -> list[Draft]:
         own = ({} if text == "{}" else {"argsJson": values.pack(text)} for text in self.args)
