@@ -3,13 +3,14 @@
 import asyncio
 import secrets
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from backstay import http_server
 from backstay.api import kinds, limits
@@ -51,11 +52,11 @@ async def serve(client: AsyncClient, port: int = 0) -> AsyncIterator[str]:
             yield f"http://127.0.0.1:{port}/#token={token}"
 
 
-@contextmanager
-def _refusing() -> Iterator[None]:
+@web.middleware
+async def _refusing(request: web.Request, handler: Handler) -> web.StreamResponse:
     """Answer an expected error with its message."""
     try:
-        yield
+        return await handler(request)
     except _EXPECTED as error:
         refusal = web.HTTPBadRequest if isinstance(error, Invalid) else web.HTTPConflict
         raise refusal(text=values.clip(str(error), limits.DETAIL)) from None
@@ -72,7 +73,7 @@ class _Routes:
         self._client, self._mirrored, self._mirror = client, mirrored, mirror
 
     def application(self) -> web.Application:
-        app = web.Application(client_max_size=4 * limits.VALUE)
+        app = web.Application(middlewares=[_refusing], client_max_size=4 * limits.VALUE)
         app.router.add_get("/", self._page, name="page")
         app.router.add_static("/static", STATIC, name="static")
         app.router.add_get("/api/health", self._health)
@@ -110,13 +111,11 @@ class _Routes:
 
     async def _dead(self, request: web.Request) -> web.StreamResponse:
         """The name and UID of every dead Job that a filter finds, newest first."""
-        with _refusing():
-            rows = await tables.dead_rows(self._mirrored, parse(Filter, dict(request.query)))
+        rows = await tables.dead_rows(self._mirrored, parse(Filter, dict(request.query)))
         return web.json_response([{"name": row.name, "uid": row.uid} for row in rows])
 
     async def _table(self, request: web.Request) -> web.StreamResponse:
-        with _refusing():
-            chosen = parse(Filter, dict(request.query))
+        chosen = parse(Filter, dict(request.query))
         feed = feeds.table(self._mirrored, self._mirror, request.match_info["table"], chosen)
         return await self._stream(request, feed)
 
@@ -126,8 +125,7 @@ class _Routes:
 
     async def _artifact(self, request: web.Request) -> web.StreamResponse:
         """An error part of the way, such as a wrong checksum, cuts the connection, so no file is saved."""
-        with _refusing():
-            found = {each.path: each for each in await self._client.artifacts(*_subject(request))}
+        found = {each.path: each for each in await self._client.artifacts(*_subject(request))}
         if (artifact := found.get(request.query.get("path", ""))) is None:
             raise web.HTTPNotFound(text="it has been deleted")
         response = web.StreamResponse(headers={"Content-Type": "application/octet-stream"})
@@ -152,8 +150,7 @@ class _Routes:
             raise web.HTTPBadRequest(text=f"the request needs `asked` and a JSON body: {error}") from None
         if time.time() - asked > _ACTION_EXPIRY:
             raise web.HTTPConflict(text="The request came too late, so nothing was changed. Try again.")
-        with _refusing():
-            changed = await parse(ACTIONS[request.match_info["action"]], body).perform(self._client)
+        changed = await parse(ACTIONS[request.match_info["action"]], body).perform(self._client)
         return web.json_response(changed)
 
     async def _stream(self, request: web.Request, feed: feeds.Feed) -> web.StreamResponse:
