@@ -89,8 +89,8 @@ async def fan_out(
         raise click.UsageError("--delimiter is for a table: leave out --format, or pass --format csv")
     read = partial(Items, format=format, encoding=encoding, delimiter=delimiter)
     options["args"] = None if args.text == "{}" else args
-    start = partial(client.map, worker, handler, **options)
-    run = await (_upload(start, file or named, read) if total is None else start(range(total)))
+    start = partial(client.map, worker=worker, handler=handler, **options)
+    run = await (_upload(start, file or named, read) if total is None else start(items=range(total)))
     status = await following.conclude(client, [run], form, wait=wait, outputs=bool(form))
     if wait and not status and not form:
         Stream.err().write([[("Results: ", "dim"), (f"backstay output {run}{cluster.flags(client)}", "")]])
@@ -112,7 +112,7 @@ async def _upload(
             nonlocal uploaded
             uploaded, display.footer = number, [[(f"Uploading: {count(number, 'item')}", "dim")]]
 
-        run = await start(_in_background(items), progress=progress)
+        run = await start(items=_in_background(items), progress=progress)
     read_as = {
         "jsonl": ", each a JSON value",
         "lines": ", each a line of text",
