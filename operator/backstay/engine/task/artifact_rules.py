@@ -85,10 +85,9 @@ def is_from_caller(nodes: Mapping[str, Node], source: FromStep) -> bool:
 def needed_from_caller(nodes: Mapping[str, Node]) -> Iterator[tuple[str, Node]]:
     """Each artifact that a template cannot do without, with a step that gets it."""
     for node in nodes.values():
-        for task in filter(None, (node.step, node.undo, node.rescue)):
-            optional = (task.artifacts and task.artifacts.optional) or ()
+        for task, _ in node.tasks():
             for name, source in _step_sources(task):
-                if is_from_caller(nodes, source) and name not in optional:
+                if is_from_caller(nodes, source) and not may_omit(task, name):
                     yield source.name, node
 
 
@@ -121,30 +120,28 @@ def source_problem(nodes: Mapping[str, Node], reader: Node, source: FromStep, *,
     return None
 
 
-def step_problems(nodes: Mapping[str, Node], node: Node, path: Path) -> Iterator[Problem]:
+def step_problems(nodes: Mapping[str, Node], node: Node) -> Iterator[Problem]:
     """For a resolved step, with its undo and its rescue."""
-    for task, at in ((node.step, path), (node.undo, (*path, "compensate")), (node.rescue, (*path, "rescue"))):
-        if not (task and task.artifacts):
+    for task, at in node.tasks():
+        if not task.artifacts:
             continue
-        calls = bool(node.step.workflow) and task is node.step
+        calls, here = bool(node.step.workflow) and task is node.step, (*at, "artifacts")
         for field in ("keep", "publish", "always"):
             if calls and getattr(task.artifacts, field):
-                yield Problem(
-                    (*at, "artifacts", field), "move it to the sub-flow's step that puts the artifact"
-                )
+                yield Problem((*here, field), "move it to the sub-flow's step that puts the artifact")
         for name, url in (task.artifacts.publish or {}).items() if node.step.for_each else ():
             if not _reads_item(url):
                 message = "every item would replace the last one's: use ${item} in the path"
-                yield Problem((*at, "artifacts", "publish", name), message)
+                yield Problem((*here, "publish", name), message)
         batched = node.batch_size > 1
         yield from _task_problems(task, at, computes=not batched and task is not node.rescue, calls=calls)
         for name, source in _step_sources(task):
             if problem := source_problem(nodes, node, source, undo=task is node.undo):
-                yield Problem((*at, "artifacts", "get", name), problem)
+                yield Problem((*here, "get", name), problem)
         if batched and always(task):
-            yield Problem((*at, "artifacts", "always"), "each item needs a Job of its own: remove batchSize")
+            yield Problem((*here, "always"), "each item needs a Job of its own: remove batchSize")
         if batched and (both := reads(task).intersection(puts(task))):
-            yield Problem((*at, "artifacts"), f"a batch cannot both get and put {min(both)!r}: rename one")
+            yield Problem(here, f"a batch cannot both get and put {min(both)!r}: rename one")
 
 
 def job_problems(spec: JobSpec) -> Iterator[Problem]:

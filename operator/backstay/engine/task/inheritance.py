@@ -7,7 +7,7 @@ from backstay.api.base import Model, Object
 from backstay.api.pod_merge import overlay
 from backstay.api.problems import Path, Problem
 from backstay.api.resources.scope import Scope, fields_in
-from backstay.api.resources.task import Defaults, Output, Retry, StepTask, Task, WorkerSpec
+from backstay.api.resources.task import Output, Retry, StepTask, Task, WorkerSpec
 from backstay.api.resources.workflow import TemplateSpec
 from backstay.api.stored import values
 from backstay.engine.task import programs
@@ -114,10 +114,6 @@ def from_worker(worker: WorkerSpec | None) -> dict[str, Any]:
     if worker and supplied.pop("args", None):
         supplied["args_json"] = values.pack(values.dumps(literal_args(worker)))
     return supplied
-
-
-def from_defaults(defaults: Defaults) -> dict[str, Any]:
-    return fields(defaults, Defaults.model_fields)
 
 
 def undo_or_rescue(task: T, step: WorkerSpec, own_worker: WorkerSpec | None, *defaults: dict[str, Any]) -> T:

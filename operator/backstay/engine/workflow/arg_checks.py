@@ -88,16 +88,10 @@ def _unusable_expressions(plan: Plan) -> Iterator[Problem]:
                 yield Problem((*node.path, *below, *place), computed_settings.NOT_EVALUATED)
             yield from computed_settings.near_misses(task, (*node.path, *below)) if task else ()
         if step.for_each and "undo" in node.templates and not programs.name_of(step.compensate):
-            own = [
-                path
-                for path in node.templates["undo"].plain_paths
-                if path[:3] == ("steps", node.name, "output")
-            ]
-            if any(isinstance(key, str) for path in own for key in path[3:4]):
-                message = (
-                    f"steps.{node.name}.output is the list of all items: read the item's in forward.output"
-                )
-                yield Problem((*node.path, "compensate", "args"), message)
+            output, read = ("steps", node.name, "output"), node.templates["undo"].plain_paths
+            if any(isinstance(key, str) for path in read if path[:3] == output for key in path[3:4]):
+                message = "is the list of all items: read the item's in forward.output"
+                yield Problem((*node.path, "compensate", "args"), f"steps.{node.name}.output {message}")
 
 
 def require(plan: Plan, *, secret: bool, called: bool) -> None:

@@ -1,6 +1,6 @@
 """Collects what is wrong with a spec, so that its author sees all of it at once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from backstay.api.problems import Invalid, Path, Problem
@@ -25,6 +25,10 @@ class Mistakes:
     def add(self, path: Path, message: str) -> None:
         self._problems.append(Problem(path, message))
         self._only_missing = False
+
+    def extend(self, problems: Iterable[Problem]) -> None:
+        for problem in problems:
+            self.add(problem.path, problem.message)
 
     @contextmanager
     def collecting(self) -> Iterator[None]:

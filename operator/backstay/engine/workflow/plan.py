@@ -45,6 +45,12 @@ class Node:
         """Where it is in the spec."""
         return self.written.path
 
+    def tasks(self) -> Iterator[tuple[StepTask, Path]]:
+        """The step, its undo and its rescue, each with where it is in the spec."""
+        for task, below in ((self.step, ()), (self.undo, ("compensate",)), (self.rescue, ("rescue",))):
+            if task:
+                yield task, (*self.path, *below)
+
     @property
     def follows(self) -> str | None:
         """For a step's `finally` hook: that step."""
@@ -92,7 +98,7 @@ class Plan:
         """The tasks whose pod settings are known before they start."""
         for node in self.nodes.values():
             if not any(each.shapes_pod for each in (*node.settings, *node.undo_settings)):
-                yield from filter(None, (node.step, node.undo, node.rescue))
+                yield from (task for task, _ in node.tasks())
 
     def has_setting_from_args(self) -> bool:
         settings = (each for node in self.nodes.values() for each in (*node.settings, *node.undo_settings))

@@ -1,5 +1,6 @@
 """Turns a spec into a Plan, or says all that is wrong with it."""
 
+from itertools import islice
 from typing import Any
 
 from pydantic.alias_generators import to_camel
@@ -7,14 +8,14 @@ from pydantic.alias_generators import to_camel
 from backstay.api import limits
 from backstay.api.problems import Invalid, Path, invalid, parse, suggest
 from backstay.api.resources.scope import Scope, fields_in
-from backstay.api.resources.task import Task, WorkerSpec
+from backstay.api.resources.task import Defaults, Task, WorkerSpec
 from backstay.api.resources.workflow import Step, WorkflowSpec
 from backstay.api.stored.ledger import SpecSnapshot
 from backstay.engine.task import artifact_rules, inheritance, programs
 from backstay.engine.task.definitions import Definitions, within
 from backstay.engine.workflow import cached_calls, graph, hooks, recursion
 from backstay.engine.workflow.hooks import Stage, Written
-from backstay.engine.workflow.mistakes import Mistakes
+from backstay.engine.workflow.mistakes import MOST, Mistakes
 from backstay.engine.workflow.plan import Node, Plan
 from backstay.engine.workflow.step_expressions import ExpressionCompiler
 
@@ -26,10 +27,9 @@ _LONGEST_NAME = 63
 
 def plan(source: SpecSnapshot, *, secret: bool = False, images: bool = False) -> Plan:
     """Raises Invalid. `secret`: the args come from a Secret output. `images`: every program needs one."""
-    made, mistakes = _Planner(source, secret, images, (), {}).build(), Mistakes(stop_early=False)
-    for problem in cached_calls.problems(made):
-        mistakes.add(problem.path, problem.message)
-    mistakes.raise_any()
+    made = _Planner(source, secret, images, (), {}).build()
+    if problems := list(islice(cached_calls.problems(made), MOST)):
+        raise Invalid(problems)
     return made
 
 
@@ -95,7 +95,7 @@ class _Planner:
         for name, node in nodes.items():
             if name in written:
                 with self._mistakes.collecting():
-                    self._resolve(node, node.path)
+                    self._resolve(node)
         for name, each in written.items():
             step = nodes[each.hook_of] if each.hook_of and each.moment == "onStart" else None
             if step and "when" in step.templates and not step.has_item_condition:
@@ -126,12 +126,13 @@ class _Planner:
                 unknown = f"there is no step {dep!r} in {stage}{suggest(dep, written)}"
                 self._mistakes.add(at, after_all if dep in self._plan.nodes else unknown)
 
-    def _resolve(self, node: Node, path: Path) -> None:
-        written, defaults = node.step, inheritance.from_defaults(self._spec)
+    def _resolve(self, node: Node) -> None:
+        written, path = node.step, node.path
+        defaults = inheritance.fields(self._spec, Defaults.model_fields)
         node.detached = self._plan.source.detached.get(node.name)
         if node.detached is not None:
             return
-        self._expressions.add_step(node, path)
+        self._expressions.add_step(node)
         worker = self._worker(written, path)
         node.run_defaults = inheritance.fields(worker, inheritance.RUN_DEFAULT_FIELDS)
         node.step = inheritance.inherit(written, defaults, inheritance.from_worker(worker))
@@ -149,8 +150,7 @@ class _Planner:
         self._resolve_undo_and_rescue(node, path, defaults)
         self._check_batches(node, path)
         self._check_daemon(node.step, path)
-        for problem in artifact_rules.step_problems(self._plan.nodes, node, path):
-            self._mistakes.add(problem.path, problem.message)
+        self._mistakes.extend(artifact_rules.step_problems(self._plan.nodes, node))
         node.step = programs.as_handler(node.step)
         node.undo = node.undo and programs.as_handler(node.undo)
         node.rescue = node.rescue and programs.as_handler(node.rescue)
@@ -196,8 +196,7 @@ class _Planner:
             self._mistakes.add(
                 (*path, to_camel(unused)), "a workflow step has no program of its own: remove this"
             )
-        for problem in inheritance.cache_problems(step, path):
-            self._mistakes.add(problem.path, problem.message)
+        self._mistakes.extend(inheritance.cache_problems(step, path))
         if (self._definitions.template(name, at).serial_limit or 1) > 1:
             cure = "move it, with serialKey, to the outermost run"
             raise invalid(at, f"the template {name!r} has a serialLimit, which a sub-flow cannot: {cure}")
@@ -248,8 +247,7 @@ class _Planner:
             self._mistakes.add((*path, "daemon"), message)
 
     def _check_program(self, task: Task, path: Path, undoes: Task | None = None) -> None:
-        for problem in inheritance.program_problems(task, path, images=self._images, undoes=undoes):
-            self._mistakes.add(problem.path, problem.message)
+        self._mistakes.extend(inheritance.program_problems(task, path, images=self._images, undoes=undoes))
 
     def _worker(self, task: Task, path: Path) -> WorkerSpec | None:
         if task.worker and task.worker not in self._workers:

@@ -8,6 +8,8 @@ from backstay.api.resources.task import Task
 from backstay.api.stored import values
 from backstay.engine.workflow.plan import Plan
 
+_TARGETS = ("spec", "targets")
+
 
 def wanted_steps(plan: Plan) -> int:
     """A bit for the targets, their hooks and ancestors, `onStart` and the `finally` steps. Raises Invalid."""
@@ -15,13 +17,12 @@ def wanted_steps(plan: Plan) -> int:
         return (1 << len(plan.nodes)) - 1
     targets = [given] if isinstance(given, str) else given
     if not (isinstance(targets, list) and targets and all(isinstance(name, str) for name in targets)):
-        raise _invalid("targets", "it must give a step's name, a list of at least one, or null for all")
+        raise invalid(_TARGETS, "it must give a step's name, a list of at least one, or null for all")
     steps, wanted = {step.name for step in plan.spec.steps or ()}, 0
     for name in targets:
         if name not in steps:
-            raise _invalid(
-                "targets", f"there is no step {describe(name)} in steps{suggest(name, sorted(steps))}"
-            )
+            hint = suggest(name, sorted(steps))
+            raise invalid(_TARGETS, f"there is no step {describe(name)} in steps{hint}")
     chosen = set(targets)
     for node in plan.nodes.values():
         owner = node.written.hook_of or node.name
@@ -66,8 +67,4 @@ def _value(plan: Plan, field: str) -> Any:
     try:
         return plan.templates[field].render({"args": plan.args}) if field in plan.templates else None
     except ExpressionError as error:
-        raise _invalid(field, str(error)) from None
-
-
-def _invalid(field: str, message: str) -> Invalid:
-    return invalid(("spec", field), message)
+        raise invalid(("spec", field), str(error)) from None

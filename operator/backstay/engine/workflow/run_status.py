@@ -51,8 +51,11 @@ class WorkflowHeader:
         return bool(self.link and self.link.secret)
 
     def scope(self, plan: Plan) -> Object:
+        """What expressions see before any step has run."""
         tick, created = self.metadata.annotations.get(names.SCHEDULED_AT), self.metadata.creation_timestamp
-        return step_args.run_scope(plan, self.root, tick, format_time(created) if created else None)
+        about = {"name": self.root, "phase": "Running", "message": "", "failedStep": None}
+        times = {"scheduledAt": tick, "createdAt": format_time(created) if created else None}
+        return {"args": plan.args, "workflow": about | times}
 
 
 def accept(

@@ -12,7 +12,7 @@ from backstay.api.stored import values
 from backstay.api.stored.ledger import ItemFailure, StepResult
 from backstay.engine.task import inheritance, programs
 from backstay.engine.workflow import computed_settings
-from backstay.engine.workflow.plan import Node, Plan
+from backstay.engine.workflow.plan import Node
 from backstay.engine.workflow.progress import RunProgress
 from backstay_worker import codec
 
@@ -26,12 +26,6 @@ TOO_LARGE_CURE = (
 
 class ArgsError(Exception):
     """An expression failed, or gave a value that cannot be used."""
-
-
-def run_scope(plan: Plan, name: str, scheduled_at: str | None, created_at: str | None) -> Object:
-    """What expressions see before any step has run."""
-    about = {"name": name, "phase": "Running", "message": "", "failedStep": None, "scheduledAt": scheduled_at}
-    return {"args": plan.args, "workflow": about | {"createdAt": created_at}}
 
 
 def render(
@@ -85,12 +79,8 @@ class Bindings:
             self._accumulate(self._accumulates(node), outputs) if self._run.plan.spec.accumulate else {}
         )
         scope = {**self._scope, "steps": self._steps(node, outputs)}
-        return Bound(
-            node,
-            self._seeing_outcome(scope) if node.is_finally else scope,
-            self._seeing_outcome(scope),
-            inherited,
-        )
+        with_outcome = self._seeing_outcome(scope)
+        return Bound(node, with_outcome if node.is_finally else scope, with_outcome, inherited)
 
     def result(self, outputs: Mapping[str, Any]) -> str:
         plan = self._run.plan
@@ -280,10 +270,9 @@ class Bound:
         return args
 
     def _render(self, key: str, field: str, scope: Object, default: Any = None) -> Any:
-        template = self._node.templates.get(key)
-        secret = self._node.reads_secret or (key.startswith("undo") and self._node.secret)
-        if template is None:
+        if (template := self._node.templates.get(key)) is None:
             return default
+        secret = self._node.reads_secret or (key.startswith("undo") and self._node.secret)
         return self._evaluate(template, field, scope, secret=secret)
 
     def _evaluate(self, template: CompiledValue, field: str, scope: Object, *, secret: bool) -> Any:

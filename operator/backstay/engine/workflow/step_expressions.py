@@ -22,14 +22,18 @@ class ExpressionCompiler:
 
     def add_run(self, forward: int) -> None:
         """`forward` has a bit for each step that is not in `finally`."""
-        spec, into = self._plan.spec, self._plan.templates
-        self._compile(into, "result", spec.result, ("spec", "result"), forward)
-        self._compile(into, "key", spec.serial_key, ("spec", "serialKey"), 0)
-        self._compile(into, "unique", spec.unique and spec.unique.key, ("spec", "unique", "key"), 0)
-        for field, value in (("targets", spec.targets), ("runLabels", spec.run_labels)):
-            self._compile(into, field, value, ("spec", field), 0)
-            if field in into and "workflow" in into[field].roots:
-                self._mistakes.add(("spec", field), "only args can be read here")
+        spec = self._plan.spec
+        for key, value, path in (
+            ("result", spec.result, ("result",)),
+            ("key", spec.serial_key, ("serialKey",)),
+            ("unique", spec.unique and spec.unique.key, ("unique", "key")),
+            ("targets", spec.targets, ("targets",)),
+            ("runLabels", spec.run_labels, ("runLabels",)),
+        ):
+            if compiled := self._compile(value, ("spec", *path), forward if key == "result" else 0):
+                self._plan.templates[key] = compiled
+                if key in ("targets", "runLabels") and "workflow" in compiled.roots:
+                    self._mistakes.add(("spec", *path), "only args can be read here")
 
     def add_settings(self, node: Node, written: Step) -> None:
         own = self._settings(node, written, node.step, ())
@@ -48,21 +52,15 @@ class ExpressionCompiler:
 
     def _settings(self, node: Node, written: StepTask, resolved: StepTask, below: Path) -> list[Setting]:
         found = []
-        seen = node.ancestors | (below == ("compensate",)) << node.index
         for address, text in written.computed_settings().items():
             path = (*below, *computed_settings.path_of(address, written))
-            at, compiled = (*node.path, *path), dict[str, CompiledValue]()
             if self._plan.source.version == 1:
                 if address[0] not in computed_settings.POD_FIELDS:
-                    self._mistakes.add(at, computed_settings.NOT_EVALUATED)
-                continue
-            self._compile(
-                compiled, "", expressions.SettingText(text), at, seen, item=bool(node.step.for_each)
-            )
-            for value in compiled.values():
+                    self._mistakes.add((*node.path, *path), computed_settings.NOT_EVALUATED)
+            elif value := self._compile_in(node, expressions.SettingText(text), path):
                 found.append(Setting(address, text, value, path))
                 if why := self._unfit_setting(node, resolved, found[-1]):
-                    self._mistakes.add(at, f"{why}: pass the value as an arg")
+                    self._mistakes.add((*node.path, *path), f"{why}: pass the value as an arg")
         return found
 
     def _unfit_setting(self, node: Node, task: Task, setting: Setting) -> str | None:
@@ -80,65 +78,57 @@ class ExpressionCompiler:
         nodes = [self._plan.nodes[name] for name in value.outputs if name in self._plan.nodes]
         return (self._secret and "args" in value.roots) or any(node.secret for node in nodes)
 
-    def add_step(self, node: Node, path: Path) -> None:
-        step, into, seen = node.step, node.templates, node.ancestors
-        each = step.for_each is not None
-        self._compile_args(into, "args", step, path, seen, item=each)
-        self._compile(into, "artifacts", artifact_rules.computed(step), (*path, "artifacts"), seen, item=each)
-        if step.cache:
-            self._compile_cache_key(node, (*path, "cache"))
-        self._compile(into, "key", step.serial_key, (*path, "serialKey"), seen, item=each)
-        self._compile(into, "when", step.when, (*path, "when"), seen, item=each)
-        if "when" in into and into["when"].constant:
-            self._mistakes.add((*path, "when"), "must be an expression: write it as ${...}")
+    def add_step(self, node: Node) -> None:
+        step = node.step
+        self._add_args(node, "args", step, ())
+        self._add(node, "artifacts", artifact_rules.computed(step), ("artifacts",))
+        cache_key = self._add(node, "cache", step.cache and step.cache.key, ("cache", "key"))
+        if cache_key and step.for_each and "item" not in cache_key.roots:
+            message = "every item would get the same output: use ${item} in the key"
+            self._mistakes.add((*node.path, "cache", "key"), message)
+        self._add(node, "key", step.serial_key, ("serialKey",))
+        if (when := self._add(node, "when", step.when, ("when",))) and when.constant:
+            self._mistakes.add((*node.path, "when"), "must be an expression: write it as ${...}")
         if step.for_each:
-            self._compile(into, "items", step.for_each.items, (*path, "forEach", "items"), seen)
-            self._compile(into, "range", step.for_each.range, (*path, "forEach", "range"), seen)
+            self._add(node, "items", step.for_each.items, ("forEach", "items"))
+            self._add(node, "range", step.for_each.range, ("forEach", "range"))
         if step.rescue:
-            self._compile_args(into, "rescue", step.rescue, (*path, "rescue"), seen, item=each)
-        if step.compensate:
-            at = (*path, "compensate")
-            seen |= 1 << node.index
-            self._compile_args(into, "undo", step.compensate, at, seen, item=each)
-            sources = artifact_rules.computed(step.compensate)
-            self._compile(into, "undo_artifacts", sources, (*at, "artifacts"), seen, item=each)
+            self._add_args(node, "rescue", step.rescue, ("rescue",))
+        if undo := step.compensate:
+            self._add_args(node, "undo", undo, ("compensate",))
+            self._add(node, "undo_artifacts", artifact_rules.computed(undo), ("compensate", "artifacts"))
 
-    def _compile_cache_key(self, node: Node, path: Path) -> None:
-        step, each = node.step, node.step.for_each is not None
-        assert step.cache is not None
-        self._compile(node.templates, "cache", step.cache.key, (*path, "key"), node.ancestors, item=each)
-        if each and "cache" in node.templates and "item" not in node.templates["cache"].roots:
-            self._mistakes.add((*path, "key"), "every item would get the same output: use ${item} in the key")
-
-    def _compile_args(
-        self, into: dict[str, CompiledValue], key: str, task: Task, path: Path, seen: int, *, item: bool
-    ) -> None:
+    def _add_args(self, node: Node, key: str, task: Task, below: Path) -> None:
         """The request of `http` or `resource` travels as an arg, but its mistakes name its own field."""
         args = task.args
         if program := programs.name_of(task):
             request, before = programs.request(task), len(self._mistakes)
-            self._compile({}, key, request, (*path, program), seen, item=item)
+            self._compile_in(node, request, (*below, program))
             if not self._mistakes and task.http and programs.pastes_into_body(task.http):
                 message = "a value would go into this text unescaped: write the body as a mapping"
-                self._mistakes.add((*path, "http", "body"), message)
+                self._mistakes.add((*node.path, *below, "http", "body"), message)
             if len(self._mistakes) == before:
                 args = {**(args or {}), programs.arg_name(program): request}
-        self._compile(into, key, args, (*path, "args"), seen, item=item)
+        self._add(node, key, args, (*below, "args"))
 
-    def _compile(
-        self,
-        into: dict[str, CompiledValue],
-        key: str,
-        value: Any,
-        path: Path,
-        seen: int,
-        *,
-        item: bool = False,
-    ) -> None:
+    def _add(self, node: Node, key: str, value: Any, below: Path) -> CompiledValue | None:
+        if compiled := self._compile_in(node, value, below):
+            node.templates[key] = compiled
+        return compiled
+
+    def _compile_in(self, node: Node, value: Any, below: Path) -> CompiledValue | None:
+        """`below` is where the value is in the step. Only its undo can read the step itself."""
+        seen = node.ancestors | (below[0] == "compensate") << node.index
+        item = node.step.for_each is not None and below[0] != "forEach"
+        return self._compile(value, (*node.path, *below), seen, item=item)
+
+    def _compile(self, value: Any, path: Path, seen: int, *, item: bool = False) -> CompiledValue | None:
+        """None if it is unset or cannot be compiled. `seen` has a bit for each step that it may read."""
         if value is None or self._mistakes.full:
-            return
+            return None
+        template = None
         with self._mistakes.collecting():
-            template = into[key] = expressions.compile(value, path)
+            template = expressions.compile(value, path)
             if "item" in template.roots and not item:
                 self._mistakes.add(path, "item exists only in a step with forEach, and not in forEach itself")
             if (parameters := self._plan.spec.parameters) is not None:
@@ -155,3 +145,4 @@ class ExpressionCompiler:
                 elif not seen >> other.index & 1:
                     cure = "add it to deps" if len(path) > 3 else "it has not run when this is needed"
                     self._mistakes.add(path, f"the step {name!r} is not an ancestor: {cure}")
+        return template
