@@ -73,6 +73,11 @@ def fail(decision: Decision, ending: AttemptResult, *, rescue: bool = True) -> N
         decision.finish(JobPhase.DISCARDED, ending.reason, ending.message)
 
 
+def discard(decision: Decision, reason: Reason, message: str, *, rescue: bool = True) -> None:
+    """As `fail`, for a cause other than an attempt."""
+    fail(decision, AttemptResult("discard", reason, message), rescue=rescue)
+
+
 def _commit(decision: Decision, ending: AttemptResult) -> AttemptResult:
     """Store the output and the children together, or neither."""
     status, report = decision.status, ending.report or decision.facts.report

@@ -18,7 +18,6 @@ from backstay.engine.job import (
     step_cache,
     supervise,
 )
-from backstay.engine.job.attempt_result import AttemptResult
 from backstay.engine.job.decision import Decision, Facts
 from backstay.engine.task import artifact_rules, inheritance
 from backstay.engine.task.definitions import Missing
@@ -160,4 +159,4 @@ def _give_up(decision: Decision, reason: Reason, message: str) -> None:
     if running and not facts.unlaunched:
         status.ran = status.may_have_effects = True
     status.attempt = status.children = None
-    after_attempt.fail(decision, AttemptResult("discard", reason, message), rescue=False)
+    after_attempt.discard(decision, reason, message, rescue=False)

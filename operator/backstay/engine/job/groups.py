@@ -14,7 +14,6 @@ from backstay.api.stored.ledger import Call
 from backstay.engine import new_objects
 from backstay.engine.actions import Ask, Directive
 from backstay.engine.job import after_attempt
-from backstay.engine.job.attempt_result import AttemptResult
 from backstay.engine.job.decision import Decision, key_of
 from backstay.engine.task import inheritance
 from backstay.engine.task.definitions import gather
@@ -198,7 +197,7 @@ def follow(decision: Decision, wait: Wait) -> None:
         # In a recursion each level would repeat these words, until the cause was cut off.
         message = ended + refusal + (cause.split(ended, 1)[-1] if decision.link.template else cause)
         # If a rescue completed the step, nobody would see that an undo in this Workflow has failed.
-        after_attempt.fail(decision, AttemptResult("discard", Reason.CHILD_FAILED, message), rescue=not stuck)
+        after_attempt.discard(decision, Reason.CHILD_FAILED, message, rescue=not stuck)
 
 
 def owe_undo(decision: Decision, workflows: list[str]) -> None:
@@ -210,4 +209,4 @@ def time_out(decision: Decision) -> None:
     assert decision.task.await_timeout
     decision.status.awaiting = None
     message = f"it was Awaiting past its awaitTimeout of {format_duration(decision.task.await_timeout)}"
-    after_attempt.fail(decision, AttemptResult("discard", Reason.AWAIT_TIMEOUT, message))
+    after_attempt.discard(decision, Reason.AWAIT_TIMEOUT, message)

@@ -10,7 +10,6 @@ from backstay.api.resources.status import Reason
 from backstay.api.stored import values
 from backstay.engine import answers
 from backstay.engine.job import after_attempt, gates, groups, reminders
-from backstay.engine.job.attempt_result import AttemptResult
 from backstay.engine.job.decision import Decision
 from backstay.engine.requests import Declined, answer, given_output, pending
 from backstay.engine.task import inheritance
@@ -92,8 +91,8 @@ def _check_answer(decision: Decision, request: Request) -> None:
 
 
 def _reject(decision: Decision, request: Request) -> None:
-    ending = AttemptResult("discard", Reason.REJECTED, request.message or "it was failed from outside")
-    after_attempt.fail(decision, ending, rescue=False)
+    message = request.message or "it was failed from outside"
+    after_attempt.discard(decision, Reason.REJECTED, message, rescue=False)
 
 
 def _replay(decision: Decision, request: Request) -> None:

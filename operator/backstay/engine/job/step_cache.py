@@ -27,7 +27,7 @@ def use(decision: Decision) -> bool:
     task, status, facts = decision.task, decision.status, decision.facts
     if task.cache is None:
         return False
-    status.cache_entry = entry_id = _entry_id(decision)
+    status.cache_entry = entry_id = names.digest(*_identity(decision), length=32)
     # A program that has started may have half done its work, and must finish it.
     if status.ran:
         return False
@@ -64,10 +64,6 @@ def new_entry(decision: Decision) -> CacheEntry | None:
 def _key(decision: Decision) -> str:
     assert decision.task.cache is not None
     return str(decision.data().get("cacheKey", decision.task.cache.key))
-
-
-def _entry_id(decision: Decision) -> str:
-    return names.digest(*_identity(decision), length=32)
 
 
 def _identity(decision: Decision) -> Iterator[object]:

@@ -9,7 +9,6 @@ from backstay.api.resources.workflow import FINAL_WORKFLOW_PHASES, WorkflowPhase
 from backstay.api.stored.fields import is_final
 from backstay.engine.actions import Directive
 from backstay.engine.job import after_attempt, groups
-from backstay.engine.job.attempt_result import AttemptResult
 from backstay.engine.job.decision import Decision
 from backstay.engine.requests import pending_in
 
@@ -33,7 +32,7 @@ def follow(decision: Decision, wait: Wait) -> None:
             continue
         if workflow is None:
             message = f"the Workflow {name} was deleted, so it cannot be undone: a retry goes on without it"
-            after_attempt.fail(decision, AttemptResult("discard", Reason.STATE_LOST, message))
+            after_attempt.discard(decision, Reason.STATE_LOST, message)
             return
         resume = status.replays and outcome.get("phase") == WorkflowPhase.COMPENSATION_FAILED
         request = Request(id=asked, action="retry" if resume else "undo", round=status.replays or 0)
@@ -44,12 +43,12 @@ def follow(decision: Decision, wait: Wait) -> None:
             return
         if not (receipt := outcome["request"])["accepted"]:
             message = f"the Workflow {name} cannot be undone: {receipt.get('message', '')}"
-            after_attempt.fail(decision, AttemptResult("discard", Reason.CHILD_FAILED, message))
-            return
-        if outcome["phase"] == WorkflowPhase.COMPENSATION_FAILED:
+        elif outcome["phase"] == WorkflowPhase.COMPENSATION_FAILED:
             message = f"the undo of the Workflow {name} failed: {outcome.get('message', '')}"
-            after_attempt.fail(decision, AttemptResult("discard", Reason.CHILD_FAILED, message))
-            return
+        else:
+            continue
+        after_attempt.discard(decision, Reason.CHILD_FAILED, message)
+        return
     status.awaiting, status.undone = None, True
 
 

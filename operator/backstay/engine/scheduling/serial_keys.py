@@ -86,7 +86,7 @@ class SerialKeys:
         if final or not status.serial_key:
             self._leave(uid)
             return
-        line = self._join(metadata, status)
+        line = self.stand_in_line(metadata, status)
         # An earlier operator's write can land after this one has given the key to another.
         if status.holds_key and (not self.is_rebuilt or self._has_room(line, status.serial_limit)):
             self._give(line, metadata)
@@ -96,7 +96,7 @@ class SerialKeys:
         line = self._lines.get((metadata.namespace, status.serial_key or ""))
         if line and metadata.uid not in line.holders and not self._has_room(line, status.serial_limit):
             return False
-        self._give(self._join(metadata, status), metadata)
+        self._give(self.stand_in_line(metadata, status), metadata)
         if status.finished_at:
             self._reopening.add(metadata.uid)
         return True
@@ -107,7 +107,7 @@ class SerialKeys:
 
     def take_turn(self, metadata: Metadata, status: Progress, waiter: Waiter) -> Turn:
         """Join the line for `status.serial_key`, and take the key if it is this one's turn."""
-        uid, line = metadata.uid, self._join(metadata, status)
+        uid, line = metadata.uid, self.stand_in_line(metadata, status)
         if uid not in line.holders:
             self._start_waiting(uid, waiter)
             is_due = self._has_room(line, status.serial_limit) and self._next(line) == uid
@@ -127,9 +127,6 @@ class SerialKeys:
 
     def is_holder(self, uid: str) -> bool:
         return uid in self._places and uid in self._lines[self._places[uid][0]].holders
-
-    def stand_in_line(self, metadata: Metadata, status: Progress) -> None:
-        self._join(metadata, status)
 
     def _has_room(self, line: _Line, limit: int | None) -> bool:
         """Whether one more holder, with this limit, would keep within its own and every holder's."""
@@ -200,7 +197,7 @@ class SerialKeys:
             line.holders[metadata.uid] = metadata.name
             self._wake_next(line)
 
-    def _join(self, metadata: Metadata, status: Progress) -> _Line:
+    def stand_in_line(self, metadata: Metadata, status: Progress) -> _Line:
         key, arrival = (metadata.namespace, status.serial_key or ""), status.arrival or 0
         if self._places.get(metadata.uid) != (key, arrival):
             self._leave(metadata.uid)

@@ -55,7 +55,6 @@ class StepJobBuilder:
     ) -> Spawn:
         """The Job for the step in this stage. An undo begins with what is under the result that it `undoes`.
 
-
         `namesakes` is how many other Jobs for the same items it must not be taken for.
         """
         run, undo = self.run, self.run.undoing
@@ -145,20 +144,7 @@ def entry_of(job: Object, now: datetime) -> StepResult:
             finished_at=now,
             undoable=status.get("undoable"),
         )
-    kept = (
-        "phase",
-        "attempts",
-        "reason",
-        "message",
-        "output",
-        "startedAt",
-        "finishedAt",
-        "ran",
-        "uncertain",
-        "undoable",
-        "cacheEntry",
-    )
-    result = StepResult.model_validate({key: status[key] for key in kept if key in status})
+    result = StepResult.model_validate(status, extra="ignore")
     last = (status.get("errors") or [{}])[-1]
     if result.phase == "Discarded" and last.get("reason") == result.reason:
         result.exit_code = last.get("exitCode")
