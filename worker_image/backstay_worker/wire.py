@@ -10,7 +10,10 @@ fields marked "JSON text" hold the result of `codec.encode` as a string, which t
 from __future__ import annotations
 
 import re
-from typing import Any, Final, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, Final, Literal, TypedDict
+
+if TYPE_CHECKING:
+    from typing import Required  # Python 3.10 lacks it, and never evaluates these annotations.
 
 GATEWAY_ENV: Final = "BACKSTAY_GATEWAY"
 GATEWAY_SERVICE_ENV: Final = "BACKSTAY_GATEWAY_SERVICE"
@@ -92,15 +95,12 @@ START_TIMEOUT: Final = "StartTimeout"
 UNKNOWN_HANDLER: Final = "UnknownHandler"
 
 
-class _Poll(TypedDict):
-    held: list[str]
+class Poll(TypedDict, total=False):
+    held: Required[list[str]]
     """Attempts received and not yet acknowledged. The gateway repeats `start` until the id is here."""
-    stopping: list[str]
+    stopping: Required[list[str]]
     """Those of `held` that are being stopped or have ended. The gateway repeats `stop` until then."""
-    draining: bool
-
-
-class Poll(_Poll, total=False):
+    draining: Required[bool]
     moves_artifacts: bool
     """Runners of 0.1.0 do not, and would complete an attempt without them."""
     runs_entries: bool
@@ -116,34 +116,28 @@ class Forward(TypedDict, total=False):
     key: str
 
 
-class _Input(TypedDict):
-    name: str
-    namespace: str
-    workflow: str | None
-    args: dict[str, Any]
-    outputs: dict[str, Any]
+class Input(TypedDict, total=False):
+    name: Required[str]
+    namespace: Required[str]
+    workflow: Required[str | None]
+    args: Required[dict[str, Any]]
+    outputs: Required[dict[str, Any]]
     """Some of the direct deps' outputs. The rest are fetched when a handler asks."""
-    attempt: int
-    key: str
-
-
-class Input(_Input, total=False):
+    attempt: Required[int]
+    key: Required[str]
     forward: Forward | None
     traceparent: str | None
     scheduledAt: str | None
 
 
-class _Batch(TypedDict):
-    indexes: list[int]
-    items: list[Any]
-    args: list[dict[str, Any]] | None
-    forwards: list[Forward] | None
-    attempts: list[int] | None
-
-
-class Batch(_Batch, total=False):
+class Batch(TypedDict, total=False):
     """Parallel lists, with one position for each call of the handler."""
 
+    indexes: Required[list[int]]
+    items: Required[list[Any]]
+    args: Required[list[dict[str, Any]] | None]
+    forwards: Required[list[Forward] | None]
+    attempts: Required[list[int] | None]
     result_limit: int
     """No further item begins once the result has this many bytes. Runners of 0.1.0 ignore it."""
     seconds: float
@@ -157,13 +151,10 @@ class Batch(_Batch, total=False):
     """The JobBatch whose entries these are. Each item is then the args of a Job, named by `entry_name`."""
 
 
-class _Artifacts(TypedDict):
-    get: bool
+class Artifacts(TypedDict, total=False):
+    get: Required[bool]
     """Whether there is anything to download."""
-    put: list[str]
-
-
-class Artifacts(_Artifacts, total=False):
+    put: Required[list[str]]
     optional: list[str]
     """Of `put`, those that the program need not write."""
     always: list[str]
@@ -174,13 +165,10 @@ class Artifacts(_Artifacts, total=False):
     """Where they are. The runner adds this."""
 
 
-class _Assignment(TypedDict):
-    id: str
-
-
-class Assignment(_Assignment, total=False):
+class Assignment(TypedDict, total=False):
     """One attempt. A handler's has every field but `batch`; a collector's has only `id`."""
 
+    id: Required[str]
     handler: str
     timeout: float | None
     """Seconds; for each item, in a batch."""
@@ -210,15 +198,12 @@ class Child(TypedDict):
     """Task fields in camelCase. The args of `rescue` and `compensate` are JSON text, in `argsJson`."""
 
 
-class _Ending(TypedDict):
-    outcome: Outcome
-    started: bool
-    """Whether the handler was called, and so may have had effects."""
-
-
-class Ending(_Ending, total=False):
+class Ending(TypedDict, total=False):
     """How an attempt, or one item of a batch, ended."""
 
+    outcome: Required[Outcome]
+    started: Required[bool]
+    """Whether the handler was called, and so may have had effects."""
     reason: str
     message: str
     detail: str
@@ -243,11 +228,8 @@ class Printed(TypedDict, total=False):
     """
 
 
-class _Result(Ending):
-    id: str
-
-
-class Result(_Result, Printed, total=False):
+class Result(Ending, Printed, total=False):
+    id: Required[str]
     output: str
     """JSON text: for a batch, of a list with every position (null unless complete). Base64, for a file."""
     children: list[Child]
@@ -285,31 +267,25 @@ class ArtifactCall(TypedDict, total=False):
     ending: Ending
 
 
-class _Git(TypedDict):
-    repo: str
-    revision: str
-    depth: int
+class Git(TypedDict, total=False):
+    repo: Required[str]
+    revision: Required[str]
+    depth: Required[int]
     """0 for the whole history."""
-
-
-class Git(_Git, total=False):
     username: str
     password: str
     authority: str
     """The PEM text of the certificates to trust."""
 
 
-class _Download(TypedDict):
-    path: str
+class Download(TypedDict, total=False):
+    path: Required[str]
     """Under the attempt's folder."""
-    urls: list[str]
+    urls: Required[list[str]]
     """Its parts, in order. None for an empty folder."""
-    kind: ArtifactKind
-    sha256: str | None
-    in_store: bool
-
-
-class Download(_Download, total=False):
+    kind: Required[ArtifactKind]
+    sha256: Required[str | None]
+    in_store: Required[bool]
     part: str | None
     """The one file or folder to take from it."""
     optional: bool
