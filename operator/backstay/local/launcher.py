@@ -26,7 +26,7 @@ from backstay.local.host import Group, Host
 from backstay.local.log import Log
 from backstay.local.store import MemoryStore
 from backstay.ports import Clock, NotFound, Unavailable
-from backstay_worker.artifacts.selection import to_store
+from backstay_worker.artifacts.packing import to_store
 
 # Seconds between SIGTERM and SIGKILL for what still runs when the launcher closes.
 _CLOSING_GRACE = 2.0

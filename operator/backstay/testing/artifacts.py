@@ -9,8 +9,8 @@ from backstay.local.artifacts import LocalTransfer
 from backstay.testing.loop import SteppedLoop
 from backstay_worker import Job, wire
 from backstay_worker.artifacts import handler_folder, transfer
+from backstay_worker.artifacts.packing import to_store
 from backstay_worker.artifacts.scratch import ScratchFolder
-from backstay_worker.artifacts.selection import to_store
 from backstay_worker.handlers import Handler
 from backstay_worker.runner.execution import result_of
 

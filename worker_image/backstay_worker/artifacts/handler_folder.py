@@ -9,7 +9,6 @@ from typing import Any
 
 from backstay_worker import wire
 from backstay_worker.artifacts import packing
-from backstay_worker.artifacts.selection import to_store
 from backstay_worker.handlers import Handler
 from backstay_worker.job import Job
 from backstay_worker.outcomes import Discard
@@ -38,7 +37,7 @@ def with_folder(
         finally:
             os.environ.pop(wire.ARTIFACTS_ENV, None)
         try:
-            for path in to_store(wanted, folder):
+            for path in packing.to_store(wanted, folder):
                 packing.measure(path)
         except packing.Unusable as error:
             raise BadArtifact(error) from None
@@ -53,13 +52,15 @@ def to_put(assignment: wire.Assignment, result: wire.Result) -> list[tuple[Path,
     if not (batch := assignment.get("batch")):
         if not (has_failed(assignment, result) or result["outcome"] == "complete"):
             return []
-        return [(path, None) for path in to_store(wanted, root, failed=has_failed(assignment, result))]
+        return [
+            (path, None) for path in packing.to_store(wanted, root, failed=has_failed(assignment, result))
+        ]
     failed = {failure["position"] for failure in result.get("failures", ())}
     return [
         (path, index)
         for position, index in enumerate(batch["indexes"][: result.get("reached", 0)])
         if position not in failed
-        for path in to_store(wanted, root / wire.ITEMS_FOLDER / str(index))
+        for path in packing.to_store(wanted, root / wire.ITEMS_FOLDER / str(index))
     ]
 
 

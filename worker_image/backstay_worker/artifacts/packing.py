@@ -24,6 +24,13 @@ class Unusable(Exception):
     """The artifact cannot be stored or given, and another try would end the same way."""
 
 
+def to_store(wanted: wire.Artifacts, folder: Path, *, failed: bool = False) -> list[Path]:
+    """What to store as a program ends. A required one is listed even if missing, so that it is reported."""
+    names = wanted.get("always", []) if failed else wanted["put"]
+    optional = names if failed else wanted.get("optional", [])
+    return [folder / name for name in names if name not in optional or os.path.lexists(folder / name)]
+
+
 def measure(path: Path) -> tuple[wire.ArtifactKind, int]:
     """What the path holds, and the length of its stream. Raises Unusable."""
     try:
@@ -202,8 +209,7 @@ def _file_mode(stored: int, for_any_user: bool) -> int:
 def _write(source: IO[bytes], path: Path, mode: int) -> None:
     with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
         os.fchmod(file.fileno(), mode)
-        while chunk := source.read(CHUNK):
-            file.write(chunk)
+        shutil.copyfileobj(source, file, CHUNK)
 
 
 def _padded(size: int) -> int:
