@@ -1,5 +1,6 @@
 """The Jobs and Workflows that are kept in a namespace's journal, which no listing of their kind shows."""
 
+import json
 from contextlib import suppress
 
 from backstay.api.stored import journal
@@ -26,7 +27,7 @@ def _read(name, parts):
     head, contents = read_head(parts[name]), journal.Contents()
     for chunk in [*(parts[segment]["data"] for segment in head.segment_names()), *head.tail]:
         for line in journal.lines_of(chunk):
-            contents.apply(journal.parse_entry(line))
+            contents.apply(json.loads(line))
     return contents.families
 
 

@@ -1,9 +1,11 @@
-from typing import Annotated
+from datetime import timedelta
+from typing import Annotated, get_args
 
 import pytest
 
+from backstay.api.base import Model
 from backstay.api.resources.job import JobSpec
-from backstay.api.resources.scope import Scope, closed_to_enqueuers, duration_fields, fields_in
+from backstay.api.resources.scope import Scope, closed_to_enqueuers, fields_in
 from backstay.api.resources.task import Task, Undo
 from backstay.api.resources.workflow import ForEach, Step, WorkflowSpec
 from backstay.client.submit.build import JobOptions, MapOptions, TaskOptions
@@ -41,6 +43,25 @@ def test_the_clients_options_are_the_models_fields():
     assert JobOptions.__annotations__.keys() == JobSpec.model_fields.keys() - positional - indirect
     of_a_map = {*Step.model_fields, *ForEach.model_fields, *WorkflowSpec.model_fields, "traceparent"}
     assert MapOptions.__annotations__.keys() <= of_a_map
+
+
+def parts(annotation):
+    yield annotation
+    for argument in get_args(annotation):
+        yield from parts(argument)
+
+
+def duration_fields(*models):
+    """The fields, as a manifest spells them, that hold a duration in these models or in any inside them."""
+    found = set()
+    for model in models:
+        for name, field in model.model_fields.items():
+            for part in parts(field.annotation):
+                if part is timedelta:
+                    found.add(field.alias or name)
+                elif isinstance(part, type) and issubclass(part, Model):
+                    found |= duration_fields(part)
+    return found
 
 
 def test_durations_are_found_in_nested_models():

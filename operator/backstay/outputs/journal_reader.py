@@ -67,7 +67,7 @@ async def _apply(contents: Contents, chunk: str, skipped: int, head: Object) -> 
     try:
         lines = journal.lines_of(chunk)
         for count, line in enumerate(lines[skipped:], 1):
-            contents.apply(journal.parse_entry(line))
+            contents.apply(json.loads(line))
             if count % _LINES_AT_ONCE == 0:
                 await asyncio.sleep(0)
     except (ValueError, LookupError, TypeError):

@@ -1,11 +1,6 @@
 """What each field of a task or a Workflow applies to. Inheritance and an enqueuer's rights follow from it."""
 
-from collections.abc import Iterator
-from datetime import timedelta
 from enum import Enum, auto
-from typing import Any, get_args
-
-from pydantic.alias_generators import to_camel
 
 from backstay.api.base import Model
 
@@ -58,22 +53,3 @@ def closed_to_enqueuers(model: type[Model]) -> list[str]:
     """The fields, as a manifest spells them, that only those who may create pods may set."""
     allowed = fields_in(model, *_OPEN_TO_ENQUEUERS)
     return [field.alias or name for name, field in model.model_fields.items() if name not in allowed]
-
-
-def duration_fields(*models: type[Model]) -> frozenset[str]:
-    """The fields, as a manifest spells them, that hold a duration in these models or in any inside them."""
-    found: set[str] = set()
-    for model in models:
-        for name, field in model.model_fields.items():
-            for part in _parts(field.annotation):
-                if part is timedelta:
-                    found.add(to_camel(name))
-                elif isinstance(part, type) and issubclass(part, Model):
-                    found |= duration_fields(part)
-    return frozenset(found)
-
-
-def _parts(annotation: Any) -> Iterator[Any]:
-    yield annotation
-    for argument in get_args(annotation):
-        yield from _parts(argument)

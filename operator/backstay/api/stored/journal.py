@@ -8,7 +8,6 @@ own, its record, once the run is over.
 """
 
 import base64
-import json
 import zlib
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
@@ -77,11 +76,6 @@ def lines_of(chunk: str) -> list[bytes]:
         return zlib.decompressobj().decompress(base64.b64decode(chunk, validate=True)).splitlines()
     except zlib.error as error:
         raise ValueError(str(error)) from None
-
-
-def parse_entry(line: bytes) -> Entry:
-    entry: Entry = json.loads(line)
-    return entry
 
 
 def new_uid(stamp: int, root: str) -> str:

@@ -10,7 +10,6 @@ GATEWAY_PORT = 8443
 PROBE_PORT = 8080
 LIVENESS_PORT = 8081
 """kopf serves this one, to the kubelet."""
-"""A worker repeats a call that is cut off, so none is waited for."""
 
 
 def probes(faults: Callable[[], list[str]], ready: Callable[[], bool]) -> web.Application:

@@ -49,7 +49,8 @@ class ArtifactSources:
 
     async def _given(self, user: ArtifactUser, name: str) -> list[wire.Download]:
         if name in (texts := user.declared.text or {}):
-            return [_written(name, texts[name])]
+            url = f"data:;base64,{base64.b64encode(texts[name].encode()).decode()}"
+            return [_download(name, [url], "file", in_store=False)]
         if git := (user.declared.git or {}).get(name):
             return [await self._checkout(user, name, git)]
         if (text := {**(user.declared.get or {}), **user.computed("get")}[name]) is None:
@@ -70,7 +71,7 @@ class ArtifactSources:
             source = await git_source.describe(self._context.store, namespace, git, computed)
         except ValueError as error:
             raise ValueError(f"artifacts.git.{name}: {error}") from None
-        return {"path": name, "urls": [], "kind": "folder", "sha256": None, "in_store": False, "git": source}
+        return {**_download(name, [], "folder", in_store=False), "git": source}
 
     async def _from_source(
         self, user: ArtifactUser, path: str, source: FromStep | FromUrl
@@ -183,7 +184,7 @@ class ArtifactSources:
 
     async def _from_url(self, user: ArtifactUser, path: str, source: FromUrl) -> list[wire.Download]:
         if not source.in_store:
-            return [{"path": path, "urls": [source.url], "kind": "file", "sha256": None, "in_store": False}]
+            return [_download(path, [source.url], "file", in_store=False)]
         namespace = user.root["metadata"]["namespace"]
         relative = source.url.removeprefix("store://").removeprefix(f"{self._bucket.url}/{namespace}/")
         key = f"{namespace}/{relative.removesuffix('/')}"
@@ -201,16 +202,7 @@ class ArtifactSources:
             ]:
                 return await self._gathered(path, key, bucket_keys.of_latest_scope(items))
         elif files := await self._shared(key):
-            return [
-                {
-                    "path": path + each[len(key) :].removesuffix(bucket_keys.PACKED),
-                    "urls": [each],
-                    "kind": "folder" if each[len(key) :].endswith(bucket_keys.PACKED) else "file",
-                    "sha256": None,
-                    "in_store": True,
-                }
-                for each in files
-            ]
+            return [_shared_download(path, each, each[len(key) :]) for each in files]
         raise _Missing(f"there is nothing at {source.url!r:.200}")
 
     async def _shared(self, key: str) -> list[str]:
@@ -256,7 +248,7 @@ class ArtifactSources:
 
     async def _gathered(self, path: str, folder: str, items: list[Receipt]) -> list[wire.Download]:
         """A folder with each item's artifact under its index."""
-        empty: wire.Download = {"path": path, "urls": [], "kind": "folder", "sha256": None, "in_store": True}
+        empty = _download(path, [], "folder")
         return await self._downloads({path + each.folder[len(folder) :]: each for each in items}) or [empty]
 
     async def _downloads(self, by_path: dict[str, Receipt]) -> list[wire.Download]:
@@ -266,9 +258,7 @@ class ArtifactSources:
             nonlocal room
             keys, kind = [key for key, _ in receipt.parts], receipt.kind
             if kind != "link":
-                return [
-                    {"path": path, "urls": keys, "kind": kind, "sha256": receipt.sha256, "in_store": True}
-                ]
+                return [{**_download(path, keys, kind), "sha256": receipt.sha256}]
             linked = await self._linked(keys[0]) if room >= 0 else []
             if (room := room - len(linked)) < 0:
                 raise ValueError(_TOO_MANY)
@@ -287,6 +277,11 @@ def _is_set(flags: bytearray, index: int) -> bool:
     return index < len(flags) and bool(flags[index])
 
 
-def _written(path: str, text: str) -> wire.Download:
-    url = f"data:;base64,{base64.b64encode(text.encode()).decode()}"
-    return {"path": path, "urls": [url], "kind": "file", "sha256": None, "in_store": False}
+def _download(path: str, urls: list[str], kind: wire.ArtifactKind, *, in_store: bool = True) -> wire.Download:
+    return {"path": path, "urls": urls, "kind": kind, "sha256": None, "in_store": in_store}
+
+
+def _shared_download(path: str, key: str, below: str) -> wire.Download:
+    """`below` is what the key has after the path that the source names."""
+    kind: wire.ArtifactKind = "folder" if below.endswith(bucket_keys.PACKED) else "file"
+    return _download(path + below.removesuffix(bucket_keys.PACKED), [key], kind)
