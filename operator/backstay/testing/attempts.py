@@ -30,9 +30,10 @@ from backstay.testing.stubs import Stub, Stubs
 from backstay_worker import Job as Attempt
 from backstay_worker import codec, wire
 from backstay_worker.handlers import Handler
+from backstay_worker.job import Services
 from backstay_worker.outcomes import Verdict
 from backstay_worker.runner.event_loop import HandlerLoop
-from backstay_worker.runner.execution import Services, execute
+from backstay_worker.runner.execution import execute
 
 Run = Callable[[Coroutine[Any, Any, Any]], Any]
 

@@ -18,8 +18,6 @@ from backstay_worker.outcomes import BadOutput, Invalid, ending_of, shorten
 from backstay_worker.runner.batch_progress import MAX_TRACEBACKS, BatchProgress
 from backstay_worker.runner.item_failures import ItemFailures
 
-__all__ = ["Services", "execute", "result_of"]
-
 Waiter = Callable[[Awaitable[Any]], Any]
 
 

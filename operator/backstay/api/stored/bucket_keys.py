@@ -119,17 +119,10 @@ class Receipt:
 
 
 def all_receipts(keys: Iterable[str]) -> list[Receipt]:
+    found = (match.groups() for match in map(_RECEIPT.fullmatch, keys) if match)
     return [
-        Receipt(
-            match[1],
-            (int(match[2]), int(match[3])),
-            match[4],
-            int(match[5]),
-            match[6],
-            cast(ArtifactKind, match[7]),
-        )
-        for match in map(_RECEIPT.fullmatch, keys)
-        if match
+        Receipt(folder, (int(arrival), int(launch)), scope, int(size), sha256, cast(ArtifactKind, kind))
+        for folder, arrival, launch, scope, size, sha256, kind in found
     ]
 
 

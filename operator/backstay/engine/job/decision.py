@@ -171,26 +171,26 @@ class Decision:
             return dict(values.loads(self.facts.read(self.link.data)))
         return {"args": inheritance.literal_args(self.task)}
 
-    def save(self, what: str, text: str, *identity: object, secret: bool, owner: Owner | None = None) -> str:
+    def save(self, what: str, text: str, *identity: object, secret: bool) -> str:
         meta = self.job.metadata
         reference = values.reference(
             names.derive(f"{meta.name[:40]}-{what}", meta.uid, what, *identity), secret=secret
         )
-        self.before.append(Save(reference, text, owner or self.output_owner))
+        self.before.append(Save(reference, text, self.output_owner))
         return reference
 
     def save_output(self, text: str | None, *identity: object) -> str | None:
         store = inheritance.store(self.task)
-        if text in (None, "null") or store == "None":
+        if text is None or text == "null" or store == "None":
             return None
-        if store == "ConfigMap" and len(text or "") <= self.facts.inline_limit:
-            return values.pack(text or "")
-        if self.facts.bucket_folder and store == "ConfigMap" and codec.size(text or "") > limits.VALUE:
+        if store == "ConfigMap" and len(text) <= self.facts.inline_limit:
+            return values.pack(text)
+        if self.facts.bucket_folder and store == "ConfigMap" and codec.size(text) > limits.VALUE:
             name = names.derive(self.job.metadata.name, self.job.metadata.uid, *identity)
             reference = str(values.ValueRef(values.Scheme.OBJECT, f"{self.facts.bucket_folder}/{name}"))
-            self.before.append(Save(reference, text or "", self.output_owner))
+            self.before.append(Save(reference, text, self.output_owner))
             return reference
-        return self.save("output", text or "", *identity, secret=store == "Secret")
+        return self.save("output", text, *identity, secret=store == "Secret")
 
 
 def hides_errors(task: JobSpec) -> bool:

@@ -12,7 +12,7 @@ from typing import Any
 from backstay.api import expressions, limits
 from backstay.api.base import Object
 from backstay.api.expressions import CompiledValue, ExpressionError, paths
-from backstay.api.problems import Invalid, Path, Problem, format_path, suggest
+from backstay.api.problems import Path, Problem, format_path, suggest
 from backstay.api.resources.parameter import Parameter
 from backstay.api.stored import values
 from backstay.engine.task import artifact_rules, inheritance, programs
@@ -92,12 +92,6 @@ def _unusable_expressions(plan: Plan) -> Iterator[Problem]:
             if any(isinstance(key, str) for path in read if path[:3] == output for key in path[3:4]):
                 message = "is the list of all items: read the item's in forward.output"
                 yield Problem((*node.path, "compensate", "args"), f"steps.{node.name}.output {message}")
-
-
-def require(plan: Plan, *, secret: bool, called: bool) -> None:
-    """Raises Invalid."""
-    if found := problems(plan, secret=secret, called=called):
-        raise Invalid(found)
 
 
 def _undeclared(plan: Plan, names: Iterable[str], at: Path) -> Iterator[Problem]:

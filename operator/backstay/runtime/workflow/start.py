@@ -116,7 +116,8 @@ class WorkflowStarter:
             return await self._watch_upload(body, head.metadata.uid, beat)
         source = await self.source(body, head)
         made = self._plans.plan(source, secret=head.secret, images=context.settings.require_images)
-        arg_checks.require(made, secret=head.secret, called=head.link is not None)
+        if problems := arg_checks.problems(made, secret=head.secret, called=head.link is not None):
+            raise Invalid(problems)
         if context.bucket is None:
             tasks = (task for each in (made, *made.subflows.values()) for task in each.tasks())
             artifact_rules.require_none(tasks, ("spec",))
