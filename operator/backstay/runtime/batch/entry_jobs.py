@@ -1,13 +1,13 @@
 """Creates the Jobs that entries become, and passes on to them a cancel or a deletion."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from backstay.api import kinds, names
 from backstay.api.base import Object
 from backstay.api.stored import entries
 from backstay.api.stored.entries import State
-from backstay.api.stored.fields import is_final, owner_of, uid_of
+from backstay.api.stored.fields import address_of, is_final, owner_of, uid_of
 from backstay.api.stored.ledger import BatchReport, Handover
 from backstay.concurrency import together
 from backstay.engine.batch import jobs
@@ -78,7 +78,8 @@ class EntryJobs:
         context, batch = self._context, progress.batch
         if not (batch["spec"].get("cancel") or batch["spec"].get("stop")):
             return
-        lookup, writes = context.cache.lookup(batch["metadata"]["namespace"]), []
+        lookup = context.cache.lookup(batch["metadata"]["namespace"])
+        writes: list[Awaitable[object]] = []
         for position in progress.ledger.positions(State.LEAVING + State.JOB):
             how = entries.stop_asked(batch, position)
             if how is None or (job := progress.own_job(lookup, position)) is None:
@@ -90,22 +91,14 @@ class EntryJobs:
             elif "phase" in job.get("status", ()) and not (
                 is_final(job) or job["spec"].get("cancel") or is_replayed
             ):
-                writes.append(self._cancel(job))
+                writes.append(context.writer.patch(job, {}, {"cancel": True}))
         await together(writes)
-
-    async def _cancel(self, job: Object) -> None:
-        await self._context.writer.patch(job, {}, {"cancel": True})
 
     async def _args(self, batch: Object) -> list[Object]:
         """The cache keeps no args of a finished batch."""
-        meta = batch["metadata"]
-        whole = (
-            await self._context.store.get(kinds.JOB_BATCH, meta["namespace"], meta["name"])
-            if is_final(batch)
-            else batch
-        )
+        whole = await self._context.store.get(*address_of(batch)) if is_final(batch) else batch
         if whole is None or uid_of(whole) != uid_of(batch):
-            raise NotFound(f"JobBatch {meta['name']} is gone")
+            raise NotFound(f"JobBatch {batch['metadata']['name']} is gone")
         return await entry_args.read(self._context.value_store, whole)
 
     async def _first_attempt(

@@ -3,7 +3,6 @@
 from collections.abc import Awaitable
 from contextlib import suppress
 from datetime import datetime
-from typing import TypeVar
 
 from backstay.api import kinds, limits, names
 from backstay.api.base import Object, Owner
@@ -26,7 +25,6 @@ from backstay.ports import (
 from backstay.runtime.core.cache import Cache
 from backstay.runtime.journal.members import Members
 
-T = TypeVar("T")
 _INLINE = 64 * limits.KIB
 _INLINE_IN_WIDE_RUN = 8 * limits.KIB
 
@@ -82,8 +80,7 @@ class Writer:
         try:
             created = await self._store.create(body)
         except AlreadyExists:
-            found = await self._store.get(*address_of(body))
-            if found is None:
+            if (found := await self._store.get(*address_of(body))) is None:
                 raise
             created = found
         except Unavailable as error:
@@ -151,7 +148,8 @@ class Writer:
         except (Conflict, NotFound, Unavailable):
             # The watch may be slow or dead, and the next pass should not be as stale as this one.
             with suppress(Unavailable):
-                await self.refresh(body)
+                found = await self._store.get(*address_of(body))
+                self._cache.put(found) if found else self._cache.remove(body)
             raise
         meta = written["metadata"]
         gone = meta.get("deletionTimestamp") and not meta.get("finalizers")
@@ -164,7 +162,3 @@ class Writer:
     def _workflow_changed(self, old: Object | None, new: Object | None) -> None:
         if old and not new:
             self._fenced.discard(uid_of(old))
-
-    async def refresh(self, body: Object) -> None:
-        found = await self._store.get(*address_of(body))
-        self._cache.put(found) if found else self._cache.remove(body)

@@ -25,8 +25,7 @@ from backstay.runtime.core.context import Context, value_labels
 from backstay.runtime.job.running_attempts import Executing, RunningAttempts
 from backstay.runtime.logs import early_read
 from backstay.runtime.logs.early_read import EarlyRead
-from backstay.runtime.logs.log_store import LogStore
-from backstay.runtime.logs.sources import may_print_secrets
+from backstay.runtime.logs.log_store import LogStore, may_print_secrets
 from backstay.runtime.pods.cache import PodKey
 from backstay_worker import wire
 from backstay_worker.runner.log_tail import LogTail

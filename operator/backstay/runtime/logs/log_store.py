@@ -4,17 +4,30 @@ import asyncio
 from collections import defaultdict
 
 from backstay.api import kinds, names
-from backstay.api.base import Owner
+from backstay.api.base import Object, Owner
 from backstay.api.stored import values
 from backstay.api.stored.fields import is_final
 from backstay.api.stored.logs import KeptLog
 from backstay.engine import log_budget
 from backstay.engine.log_budget import LogSummary
 from backstay.outputs.kubernetes_backend import KubernetesBackend
+from backstay.runtime.core.cache import Cache
 from backstay.runtime.core.context import Context
 
 # How many logs are deleted each time that a quota refuses a ConfigMap or a Secret.
 _SHED = 10
+
+
+def may_print_secrets(cache: Cache, job: Object) -> bool:
+    """Whether it reads or writes an output that is stored as a Secret. In doubt, it does."""
+    spec = job["spec"]
+    if spec.get("link", {}).get("secret") or job["status"].get("tainted"):
+        return True
+    store = spec.get("output", {}).get("store")
+    if store is None and "worker" in spec:
+        worker = cache.get(kinds.WORKER, job["metadata"]["namespace"], spec["worker"])
+        store = worker.get("spec", {}).get("output", {}).get("store") if worker else "Secret"
+    return bool(store == "Secret")
 
 
 class LogStore:

@@ -10,7 +10,7 @@ from itertools import islice
 from backstay.api import kinds, limits
 from backstay.api.base import Object
 from backstay.api.stored import bucket_keys, entries, history, values
-from backstay.api.stored.fields import anchor_of, is_final, parent_of, uid_of
+from backstay.api.stored.fields import address_of, anchor_of, is_final, parent_of, uid_of
 from backstay.api.stored.history import IndexEntry, Snapshot
 from backstay.api.stored.ledger import Ledger, page_name
 from backstay.api.stored.values import Scheme, ValueRef
@@ -162,9 +162,7 @@ class _SnapshotTaker:
             return body
         stored = self._context.members.get(body)
         with suppress(Refused):
-            stored = stored or await self._context.store.get(
-                kinds.BY_NAME[body["kind"]], self._namespace, body["metadata"]["name"]
-            )
+            stored = stored or await self._context.store.get(*address_of(body))
         if stored is None or uid_of(stored) != uid_of(body):
             return body
         self._room -= len(values.dumps(stored["spec"]))

@@ -22,7 +22,7 @@ from backstay.engine.process import Process
 from backstay.ports import Bucket, NotFound, StoreError
 from backstay.runtime.core.context import Context
 from backstay.runtime.job.running_attempts import Executing, RunningAttempts
-from backstay.runtime.logs.sources import may_print_secrets
+from backstay.runtime.logs.log_store import may_print_secrets
 from backstay.runtime.pods.cache import PodKey
 from backstay_worker import wire
 

@@ -1,6 +1,7 @@
 """Keeps each pool's runners in step with its backlog."""
 
 import secrets
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -65,7 +66,7 @@ def _takes_no_work(process: Process) -> bool:
 class Pools:
     def __init__(self, context: Context, attempts: RunningAttempts) -> None:
         self._context, self._attempts = context, attempts
-        self._pools: dict[str, dict[str, _Pool]] = {}
+        self._pools = defaultdict[str, dict[str, _Pool]](lambda: defaultdict(_Pool))
         self._held: dict[str, set[str]] = {}
         context.on_admit = self._admitted
         context.cache.listen(kinds.WORKER, self._worker_changed)
@@ -73,7 +74,7 @@ class Pools:
         attempts.listeners.append(self._attempts_changed)
 
     def needed(self, namespace: str, id_: str, task: WorkerSpec) -> None:
-        pool = self._pool(namespace, id_)
+        pool = self._pools[namespace][id_]
         pool.retired = False
         if worker := getattr(task, "worker", None):
             pool.workers.add(worker)
@@ -87,14 +88,14 @@ class Pools:
         """Say which pools a Worker or a run uses now. With `replacing`, its former pools retire."""
         wanted = {pool_size.identity(spec): spec for spec in specs if pool_size.is_complete(spec)}
         for id_ in self._held.pop(holder, set()) - wanted.keys():
-            pool = self._pool(namespace, id_)
+            pool = self._pools[namespace][id_]
             pool.holders.discard(holder)
             pool.retired |= replacing
             if replacing or not pool.holders:
                 self._context.queue.add(self.reconcile, (namespace, id_))
         for id_, spec in wanted.items():
             self.needed(namespace, id_, spec)
-            pool = self._pool(namespace, id_)
+            pool = self._pools[namespace][id_]
             if replacing or not pool.holders:
                 self._context.queue.add(self.reconcile, (namespace, id_))
             pool.holders.add(holder)
@@ -104,7 +105,7 @@ class Pools:
         process = self._context.processes.get(namespace, pod)
         if not (process and (id_ := process.tag.pool) and process.alive):
             return
-        pool, admission = self._pool(namespace, id_), self._context.admission(namespace)
+        pool, admission = self._pools[namespace][id_], self._context.admission(namespace)
         if draining:
             pool.leaving.add(pod)
             self._close_runner(process)
@@ -117,12 +118,12 @@ class Pools:
 
     def lost_touch(self, namespace: str, pod: str) -> None:
         if (process := self._context.processes.get(namespace, pod)) and process.tag.pool and process.alive:
-            self._pool(namespace, process.tag.pool).since[pod] = self._context.clock.now()
+            self._pools[namespace][process.tag.pool].since[pod] = self._context.clock.now()
             self._close_runner(process)
 
     async def reconcile(self, place: PodKey) -> datetime | None:
         context, (namespace, id_) = self._context, place
-        pool, admission, now = self._pool(namespace, id_), context.admission(namespace), context.clock.now()
+        pool, admission, now = self._pools[namespace][id_], context.admission(namespace), context.clock.now()
         processes = context.processes.of_job_or_pool(namespace, id_)
         pool.is_steady, pool.resize_at = False, None
         present = {process.name for process in processes}
@@ -268,18 +269,12 @@ class Pools:
         self._context.admission(process.namespace).close_runner(process.tag.pool or "", process.name)
         self._context.queue.add(self.reconcile, (process.namespace, process.tag.pool))
 
-    def _pool(self, namespace: str, id_: str) -> _Pool:
-        in_namespace = self._pools.setdefault(namespace, {})
-        if id_ not in in_namespace:
-            in_namespace[id_] = _Pool()
-        return in_namespace[id_]
-
     def _admitted(self, namespace: str) -> None:
         for id_ in self._pools.get(namespace, ()):
             self._demand_changed(namespace, id_)
 
     def _demand_changed(self, namespace: str, id_: str) -> None:
-        context, pool = self._context, self._pool(namespace, id_)
+        context, pool = self._context, self._pools[namespace][id_]
         if not pool.is_steady or (not pool.is_full and context.admission(namespace).has_waiting(id_)):
             context.queue.add(self.reconcile, (namespace, id_))
         elif pool.resize_at is None:
@@ -294,7 +289,7 @@ class Pools:
 
     def _attempts_changed(self, place: PodKey) -> None:
         if (process := self._context.processes.get(*place)) and process.tag.pool and not process.gone:
-            pool = self._pool(process.namespace, process.tag.pool)
+            pool = self._pools[process.namespace][process.tag.pool]
             pool.used.add(process.name)
             if self._is_ready(process):
                 pool.since[process.name] = self._context.clock.now()
@@ -307,7 +302,7 @@ class Pools:
         self.hold(uid_of(body), body["metadata"]["namespace"], specs, replacing=True)
         namespace, name = body["metadata"]["namespace"], body["metadata"]["name"]
         for id_ in self._held.get(uid_of(body), ()):
-            self._pool(namespace, id_).workers.add(name)
+            self._pools[namespace][id_].workers.add(name)
         for id_, pool in self._pools.get(namespace, {}).items():
             if name in pool.workers:
                 pool.not_before = None
