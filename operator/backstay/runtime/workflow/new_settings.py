@@ -3,7 +3,7 @@
 A sub-flow or a group of children takes them from the run above it, whose Job has asked it to go on.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
 
 from backstay.api import names
 from backstay.api.base import Object
@@ -19,39 +19,21 @@ from backstay.engine.job import children
 from backstay.engine.requests import Declined
 from backstay.engine.task.resolve import resolve
 from backstay.engine.workflow import computed_settings, new_settings
-from backstay.engine.workflow.plan import Plan
 from backstay.engine.workflow.planner import plan
-from backstay.runtime.core.context import Context
 from backstay.runtime.workflow.live_run import LiveRun
 from backstay.runtime.workflow.registry import RunRegistry
 
 
-@dataclass(frozen=True, slots=True)
-class Prepared:
-    """Settings that are stored, and that the run does not use until `apply`."""
+async def prepare(runs: RunRegistry, body: Object, live: LiveRun, request: Request) -> Callable[[], None]:
+    """Stores the new settings, and returns the call that has the run use them.
 
-    runs: RunRegistry
-    live: LiveRun
-    mended: Plan | None = None
-    reference: str | None = None
-
-    def apply(self) -> None:
-        if self.mended:
-            run = self.live.run
-            new_settings.adopt(run.plan, self.mended)
-            run.ledger.source, run.ledger.images = self.reference, {}
-            self.runs.hold_pools(self.live)
-
-
-async def prepare(
-    context: Context, runs: RunRegistry, body: Object, live: LiveRun, request: Request
-) -> Prepared:
-    """Raises Declined if the new settings cannot be used, and Refused if they cannot be stored."""
-    head, run = live.head, live.run
+    Raises Declined if they cannot be used, and Refused if they cannot be stored.
+    """
+    context, head, run = live.context, live.head, live.run
     try:
-        source = await _current(context, runs, body, live, request)
+        source = await _current(runs, body, live, request)
         if source == run.plan.source and not run.ledger.images:
-            return Prepared(runs, live)
+            return lambda: None
         mended = plan(source, secret=head.secret, images=context.settings.require_images)
     except Invalid as error:
         raise Declined(f"its settings have changed and cannot be used: {error}") from None
@@ -59,13 +41,17 @@ async def prepare(
     name = names.derive(f"{meta.name[:40]}-settings", meta.uid, text)
     reference = values.reference(name, secret=head.secret)
     await live.store(reference, text)
-    return Prepared(runs, live, mended, reference)
+
+    def apply() -> None:
+        new_settings.adopt(run.plan, mended)
+        run.ledger.source, run.ledger.images = reference, {}
+        runs.hold_pools(live)
+
+    return apply
 
 
-async def _current(
-    context: Context, runs: RunRegistry, body: Object, live: LiveRun, request: Request
-) -> SpecSnapshot:
-    head, started = live.head, live.run.plan.source
+async def _current(runs: RunRegistry, body: Object, live: LiveRun, request: Request) -> SpecSnapshot:
+    context, head, started = live.context, live.head, live.run.plan.source
     definitions = context.cache.definitions(head.metadata.namespace)
     if head.link is None:
         return new_settings.take_up(started, new_settings.as_started(body["spec"]), definitions)

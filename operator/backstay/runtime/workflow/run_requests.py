@@ -97,11 +97,11 @@ class WorkflowRequests:
     async def _retry(self, body: Object, live: LiveRun, request: Request) -> None:
         context, head, run = self._context, live.head, live.run
         _check_reopening(head, request, on_its_own=self._is_left_stuck(head))
-        settings = await new_settings.prepare(context, self._runs, body, live, request)
+        apply_settings = await new_settings.prepare(self._runs, body, live, request)
         run_requests.check_retry(run, nested=head.link is not None and head.link.parent is not None)
         if head.status.serial_key and not context.serial_keys.take_back(head.metadata, head.status):
             raise Declined("another Job or Workflow has its serialKey: retry once that has finished")
-        settings.apply()
+        apply_settings()
         run_requests.retry(run)
         live.deadline = context.clock.now() + run.plan.spec.deadline if run.plan.spec.deadline else None
         live.resume_fan_outs()
@@ -114,7 +114,8 @@ class WorkflowRequests:
 
     async def _undo(self, body: Object, live: LiveRun, request: Request) -> None:
         if live.head.link and request.round is not None:
-            (await new_settings.prepare(self._context, self._runs, body, live, request)).apply()
+            apply_settings = await new_settings.prepare(self._runs, body, live, request)
+            apply_settings()
             run_requests.undo_for_caller(live.run)
         else:
             _check_reopening(live.head, request)
