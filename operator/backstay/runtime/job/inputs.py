@@ -1,24 +1,26 @@
 """Reads what an attempt is given: its args, its deps' outputs and its batch."""
 
+from functools import partial
+
 from backstay.api import limits
 from backstay.api.base import Object
 from backstay.api.problems import Invalid, suggest
 from backstay.api.resources.job import Job
 from backstay.api.stored import entries, values
 from backstay.api.stored.fields import anchor_or_self, uid_of
-from backstay.concurrency import together
 from backstay.engine.fanout import batch_job
 from backstay.engine.job import deps as job_deps
 from backstay.engine.job import inputs
 from backstay.engine.job.decision import hides_errors, output_limit
 from backstay.engine.task import artifact_rules, inheritance, programs
 from backstay.engine.task.resolve import resolve
-from backstay.engine.workflow.step_args import TOO_LARGE_CURE, ArgsError
+from backstay.engine.workflow.step_args import ArgsError
 from backstay.outputs.value_store import ValueLost
 from backstay.runtime.batch.entry_jobs import carried
 from backstay.runtime.core.context import Context
 from backstay.runtime.workflow.live_run import LiveRun
 from backstay.runtime.workflow.registry import RunRegistry
+from backstay.runtime.workflow.step_outputs import parsed_within
 
 # A handler is sent the outputs that are at hand, up to this size, and asks for any other.
 _SENT_AHEAD = 64 * limits.KIB
@@ -31,19 +33,9 @@ class Inputs:
 
     async def for_command(self, body: Object) -> Object:
         """The whole input file. Raises ValueLost, and ArgsError if it is too large."""
-        job = self._resolved(body)
-        deps, room = await self._deps(body), limits.INPUT
-
-        async def read(dep: str) -> object:
-            nonlocal room
-            if room >= 0:
-                room -= len(text := await self.output(body, dep))
-            if room < 0:
-                raise ArgsError(f"its deps' outputs come to more than {limits.INPUT} bytes: {TOO_LARGE_CURE}")
-            return values.loads(text)
-
+        job, deps = self._resolved(body), await self._deps(body)
         try:
-            outputs = dict(zip(deps, await together(map(read, deps)), strict=True))
+            outputs = await parsed_within(limits.INPUT, partial(self.output, body), deps, "its deps' outputs")
         except ArgsError:
             if not (job.spec.link and job.spec.link.role == "undo"):
                 raise

@@ -1,5 +1,6 @@
 """Reads the outputs of a run's steps, and the pages of its fan-outs."""
 
+from collections.abc import Awaitable, Callable, Collection
 from typing import Any
 
 from backstay.api import limits
@@ -14,25 +15,30 @@ from backstay.outputs.result_pages import Pages
 from backstay.outputs.value_store import ValueStore
 
 
+async def parsed_within(
+    limit: int, read: Callable[[str], Awaitable[str]], wanted: Collection[str], what: str
+) -> dict[str, Any]:
+    """The outputs by name. Raises ArgsError, and reads no more, once they pass `limit` bytes."""
+    room = limit
+
+    async def parsed(name: str) -> Any:
+        nonlocal room
+        if room >= 0:
+            room -= len(text := await read(name))
+        if room < 0:
+            raise ArgsError(f"{what} come to more than {limit} bytes: {TOO_LARGE_CURE}")
+        return values.loads(text)
+
+    return dict(zip(wanted, await together(map(parsed, wanted)), strict=True))
+
+
 class StepOutputs:
     def __init__(self, value_store: ValueStore, metadata: Metadata, run: RunProgress) -> None:
         self._value_store, self._metadata, self._run = value_store, metadata, run
         self._incomplete: dict[tuple[str, int, int, bool], bytearray] = {}
 
     async def parsed(self, wanted: list[str]) -> dict[str, Any]:
-        room = limits.STORED
-
-        async def read(name: str) -> Any:
-            nonlocal room
-            if room >= 0:
-                room -= len(text := await self.text(name))
-            if room < 0:
-                raise ArgsError(
-                    f"the outputs that it reads come to more than {limits.STORED} bytes: {TOO_LARGE_CURE}"
-                )
-            return values.loads(text)
-
-        return dict(zip(wanted, await together(map(read, wanted)), strict=True))
+        return await parsed_within(limits.STORED, self.text, wanted, "the outputs that it reads")
 
     def pages(self, name: str, *, undo: bool) -> Pages:
         node, epoch = self._run.plan.nodes[name], self._run.step(name).epoch
