@@ -493,6 +493,13 @@ spec:
                     additionalProperties:
                       type: string
                       maxLength: 4096
+                  workspace:
+                    description: Those of `put` that are read from the run's workspace, each with its path there, or `.` for all.
+                    type: object
+                    maxProperties: 32
+                    additionalProperties:
+                      type: string
+                      maxLength: 4096
               deps:
                 description: Jobs in this namespace to wait for. If one fails, this Job is Cancelled until that is replayed.
                 type: array
@@ -847,6 +854,12 @@ spec:
                           pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                           maxLength: 63
                       publish:
+                        type: object
+                        maxProperties: 32
+                        additionalProperties:
+                          type: string
+                          maxLength: 4096
+                      workspace:
                         type: object
                         maxProperties: 32
                         additionalProperties:

@@ -169,6 +169,19 @@ def test_files_and_large_outputs_pass_through_the_store_and_wait_for_it(
         {"name": "sub", "deps": ["make"], "workflow": "inner", "artifacts": crossing},
         files("read", 'cp m "$BACKSTAY_OUTPUT"', "sub", get={"m": "sub/m"}),
     )
+    build = 'cd "$BACKSTAY_WORKSPACE" && umask 077 && mkdir -p dist/site && echo hi > dist/site/page'
+    shared = stage.run(
+        "shared",
+        files("build", build, put=["site"], workspace={"site": "dist/site"}),
+        {
+            "name": "read",
+            "deps": ["build"],
+            "worker": "solo",
+            "handler": "files",
+            "artifacts": {"get": {"got": "build/site"}, "put": ["all"], "workspace": {"all": "."}},
+        },
+        workspace={"size": "10Mi"},
+    )
 
     def waiting():
         steps = stage.client.get("nightly", outputs=False).steps
@@ -187,6 +200,9 @@ def test_files_and_large_outputs_pass_through_the_store_and_wait_for_it(
     assert "read two" in report.steps["check"].errors[-1].detail
     assert len(stage.client.output("nightly", "large")) == limits.VALUE + 1
     assert restricted.output(confined, "read") == 84
+    assert stage.output(shared, "read") == {"got/page": "hi\n"}
+    backstay("artifacts", "shared/read", "-d", tmp_path, "-n", stage.namespace)
+    assert (tmp_path / "read/all/dist/site/page").read_text() == "hi\n"
     got = stage.output(sources, "read")
     assert {name: text for name, text in got.items() if not name.startswith("src/")} == {
         "folder/docs/log": "built\n",

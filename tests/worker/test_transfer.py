@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from backstay_worker.artifacts import transfer, urls
+from backstay_worker.artifacts.selection import Made
 
 DATA = b"0123456789"
 
@@ -110,7 +111,7 @@ def test_an_upload_is_committed_only_once_the_store_has_taken_it(server, tmp_pat
     server.script, calls = [500, 200], []
     (tmp_path / "x").write_bytes(DATA)
     transfer.Transfer(lambda call: calls.append(call) or {"parts": [(server.url, len(DATA))]}).put(
-        [(tmp_path / "x", None)]
+        [Made("x", tmp_path)]
     )
     assert [call["do"] for call in calls] == ["upload", "wait", "upload", "wait", "commit"]
     assert (server.received, calls[-1]["sha256"]) == (DATA, hashlib.sha256(DATA).hexdigest())
@@ -130,5 +131,5 @@ def test_a_silent_store_is_reported_while_the_transfer_goes_on_waiting(server, t
         return {"downloads": [download], "parts": [(server.url, len(DATA))]}
 
     moving = transfer.Transfer(ask)
-    moving.get(tmp_path) if move == "get" else moving.put([(tmp_path / "x", None)])
+    moving.get(tmp_path) if move == "get" else moving.put([Made("x", tmp_path)])
     assert ("no progress" in waits[0], waits[-1]) == (True, None)

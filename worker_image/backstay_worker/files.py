@@ -49,13 +49,13 @@ def collect(gateway: Gateway, path: Path, artifacts: Path | None = None) -> None
 
 def _put_artifacts(gateway: Gateway, assignment: wire.Assignment, folder: Path) -> wire.Ending | None:
     """A command's own failure stands, even if what it has to store cannot be stored."""
-    from backstay_worker.artifacts import packing, transfer
+    from backstay_worker.artifacts import selection, transfer
 
     if not (wanted := assignment.get("artifacts")):
         return None
     failed = wanted.get("failed", False)
     moving = transfer.Transfer(transfer.over_http(gateway), assignment["id"])
-    made = [(path, None) for path in packing.to_store(wanted, folder, failed=failed)]
+    made = selection.to_store(wanted, folder, failed=failed)
     ending = transfer.in_background(partial(moving.put, made), started=True).result()
     return None if failed else ending
 

@@ -24,6 +24,7 @@ TOKEN_FILE_ENV: Final = "BACKSTAY_TOKEN_FILE"
 START_TIMEOUT_ENV: Final = "BACKSTAY_START_TIMEOUT"
 """The seconds that the app may take to become ready."""
 ARTIFACTS_ENV: Final = "BACKSTAY_ARTIFACTS"
+WORKSPACE_ENV: Final = "BACKSTAY_WORKSPACE"
 """The folder of a task's artifacts."""
 ITEMS_FOLDER: Final = ".items"
 """In a batch, holds a folder for each item, by index."""
@@ -159,6 +160,8 @@ class Artifacts(TypedDict, total=False):
     """Of `put`, those that the program need not write."""
     always: list[str]
     """Of `put`, those to store also if the program fails, as far as it wrote them."""
+    workspace: dict[str, str]
+    """Of `put`, those that are in the workspace, each with its path there."""
     failed: bool
     """For a collector: the command has failed."""
     folder: str

@@ -9,6 +9,7 @@ from backstay.engine.process import Launch
 from backstay.runtime.gateway.dispatch import Superseded
 from backstay_worker import wire
 from backstay_worker.artifacts import transfer
+from backstay_worker.artifacts.selection import Made
 
 Answer = Callable[[str, str, wire.ArtifactCall], Awaitable[wire.ArtifactReply]]
 """`Dispatch.artifacts`."""
@@ -23,7 +24,7 @@ class LocalTransfer:
     async def get(self, folder: Path) -> wire.Ending | None:
         return await self._move(lambda moving: moving.get(folder), started=False)
 
-    async def put(self, artifacts: Iterable[tuple[Path, int | None]]) -> wire.Ending | None:
+    async def put(self, artifacts: Iterable[Made]) -> wire.Ending | None:
         return await self._move(lambda moving: moving.put(artifacts), started=True)
 
     async def give_up(self, ending: wire.Ending) -> None:

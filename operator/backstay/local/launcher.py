@@ -26,7 +26,8 @@ from backstay.local.host import Group, Host
 from backstay.local.log import Log
 from backstay.local.store import MemoryStore
 from backstay.ports import Clock, NotFound, Unavailable
-from backstay_worker.artifacts.packing import to_store
+from backstay_worker import wire
+from backstay_worker.artifacts.selection import Made, to_store
 
 # Seconds between SIGTERM and SIGKILL for what still runs when the launcher closes.
 _CLOSING_GRACE = 2.0
@@ -238,7 +239,7 @@ class LocalLauncher:
         """Get or put a command's artifacts, as a pod's helper containers do. False if the attempt is over."""
         transfer = LocalTransfer(self.artifacts, pod.launch)
         self._update(pod, moving_artifacts=True)
-        if ending := await (transfer.put(_made(pod, files)) if put else transfer.get(files.artifacts)):
+        if ending := await (transfer.put(self._made(pod, files)) if put else transfer.get(files.artifacts)):
             await transfer.give_up(ending)
         elif not put:
             self._update(pod, moving_artifacts=False, artifacts_came_at=self._clock.now())
@@ -246,19 +247,28 @@ class LocalLauncher:
 
     async def _put_after_failure(self, pod: Pod, files: program.Program) -> None:
         """The command's own failure stands, however the transfer ends."""
-        if made := _made(pod, files, failed=True):
+        if made := self._made(pod, files, failed=True):
             pod.group = None
             self._update(pod, moving_artifacts=True)
             await LocalTransfer(self.artifacts, pod.launch).put(made)
 
+    def _made(self, pod: Pod, files: program.Program, *, failed: bool = False) -> list[Made]:
+        wanted = artifact_rules.to_move(pod.launch.task.dump())
+        return to_store(wanted, files.artifacts, failed=failed, variables=self._workspace(pod.launch))
+
+    def _workspace(self, launch: Launch) -> dict[str, str]:
+        """The variable that names its folder, if it has one."""
+        if not launch.workspace:
+            return {}
+        claim = launch.namespace, launch.workspace
+        if claim not in self._workspaces:
+            self._workspaces[claim] = self._host.folder()
+        return {wire.WORKSPACE_ENV: self._workspaces[claim].name}
+
     async def _variables(self, pod: Pod, own: Mapping[str, str]) -> dict[str, str]:
         """The container's variables. As a pod does, it stays Pending until they can all be read."""
         launch = pod.launch
-        if launch.workspace:
-            claim = launch.namespace, launch.workspace
-            if claim not in self._workspaces:
-                self._workspaces[claim] = self._host.folder()
-            own = {**own, "BACKSTAY_WORKSPACE": self._workspaces[claim].name}
+        own = {**own, **self._workspace(launch)}
         while True:
             try:
                 return await environment.resolve(self._store, launch, own)
@@ -335,8 +345,3 @@ class LocalLauncher:
         claim = metadata["namespace"], metadata["name"]
         if body["kind"] == kinds.CLAIM.name and claim in self._workspaces:
             self._workspaces.pop(claim).cleanup()
-
-
-def _made(pod: Pod, files: program.Program, *, failed: bool = False) -> list[tuple[Path, None]]:
-    wanted = artifact_rules.to_move(pod.launch.task.dump())
-    return [(path, None) for path in to_store(wanted, files.artifacts, failed=failed)]

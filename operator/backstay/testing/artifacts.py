@@ -9,8 +9,8 @@ from backstay.local.artifacts import LocalTransfer
 from backstay.testing.loop import SteppedLoop
 from backstay_worker import Job, wire
 from backstay_worker.artifacts import handler_folder, transfer
-from backstay_worker.artifacts.packing import to_store
 from backstay_worker.artifacts.scratch import ScratchFolder
+from backstay_worker.artifacts.selection import to_store
 from backstay_worker.handlers import Handler
 from backstay_worker.runner.execution import result_of
 
@@ -34,13 +34,15 @@ def around(
 
 def filling_in(stub: Handler, assignment: wire.Assignment) -> Handler:
     """The stub, with an empty file for each artifact that it must put and has not written."""
+    if "artifacts" in assignment:  # A stub has no workspace, so it writes them all in `job.artifacts`.
+        assignment["artifacts"]["workspace"] = {}
 
     @functools.wraps(stub, assigned=(), updated=())  # Its annotation names the type of its args.
     def call(job: Job) -> Any:
         output = stub(job)
-        for path in to_store(assignment["artifacts"], job.artifacts) if "artifacts" in assignment else ():
-            if not path.exists():
-                path.touch()
+        for made in to_store(assignment["artifacts"], job.artifacts) if "artifacts" in assignment else ():
+            if made.is_absent():
+                made.path.touch()
         return output
 
     return call

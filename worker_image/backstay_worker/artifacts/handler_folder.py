@@ -9,6 +9,7 @@ from typing import Any
 
 from backstay_worker import wire
 from backstay_worker.artifacts import packing
+from backstay_worker.artifacts.selection import Made, to_store
 from backstay_worker.handlers import Handler
 from backstay_worker.job import Job
 from backstay_worker.outcomes import Discard
@@ -37,8 +38,8 @@ def with_folder(
         finally:
             os.environ.pop(wire.ARTIFACTS_ENV, None)
         try:
-            for path in packing.to_store(wanted, folder):
-                packing.measure(path)
+            for made in to_store(wanted, folder):
+                made.measure()
         except packing.Unusable as error:
             raise BadArtifact(error) from None
         return value
@@ -46,21 +47,19 @@ def with_folder(
     return call
 
 
-def to_put(assignment: wire.Assignment, result: wire.Result) -> list[tuple[Path, int | None]]:
+def to_put(assignment: wire.Assignment, result: wire.Result) -> list[Made]:
     """What an attempt with this result has to store, as `Transfer.put` takes it."""
     root, wanted = Path(assignment["artifacts"]["folder"]), assignment["artifacts"]
     if not (batch := assignment.get("batch")):
         if not (has_failed(assignment, result) or result["outcome"] == "complete"):
             return []
-        return [
-            (path, None) for path in packing.to_store(wanted, root, failed=has_failed(assignment, result))
-        ]
+        return to_store(wanted, root, failed=has_failed(assignment, result))
     failed = {failure["position"] for failure in result.get("failures", ())}
     return [
-        (path, index)
+        made
         for position, index in enumerate(batch["indexes"][: result.get("reached", 0)])
         if position not in failed
-        for path in packing.to_store(wanted, root / wire.ITEMS_FOLDER / str(index))
+        for made in to_store(wanted, root / wire.ITEMS_FOLDER / str(index), index)
     ]
 
 

@@ -18,17 +18,12 @@ DEEPEST = 100
 _BLOCK = tarfile.BLOCKSIZE
 _LONGEST_SHORT_NAME = 100
 _END = bytes(2 * _BLOCK)
+# The program chose what is read. A link could name the pod's token, and a pipe would block.
+_READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 class Unusable(Exception):
     """The artifact cannot be stored or given, and another try would end the same way."""
-
-
-def to_store(wanted: wire.Artifacts, folder: Path, *, failed: bool = False) -> list[Path]:
-    """What to store as a program ends. A required one is listed even if missing, so that it is reported."""
-    names = wanted.get("always", []) if failed else wanted["put"]
-    optional = names if failed else wanted.get("optional", [])
-    return [folder / name for name in names if name not in optional or os.path.lexists(folder / name)]
 
 
 def measure(path: Path) -> tuple[wire.ArtifactKind, int]:
@@ -49,17 +44,20 @@ def measure(path: Path) -> tuple[wire.ArtifactKind, int]:
     return "folder", size
 
 
-def pack(path: Path, kind: wire.ArtifactKind) -> Iterator[bytes]:
-    """The stream, in pieces of about CHUNK. Raises Unusable."""
+def pack(path: Path, kind: wire.ArtifactKind, shared: Path | None = None) -> Iterator[bytes]:
+    """The stream, in pieces of about CHUNK. Raises Unusable.
+
+    `shared` is a folder that holds the path, and that other programs may be changing.
+    """
     try:
         if kind != "folder":
-            yield from _contents(str(path))
+            yield from _contents(str(path), shared)
             return
         pending = bytearray()
         for entry in _entries(path):
             pending += entry.tobuf(tarfile.GNU_FORMAT, "utf-8", "surrogateescape")
             written = 0
-            for chunk in _contents(f"{path}/{entry.name}") if entry.size else ():
+            for chunk in _contents(f"{path}/{entry.name}", shared) if entry.size else ():
                 written += len(chunk)
                 pending += chunk
                 if len(pending) >= CHUNK:
@@ -193,11 +191,23 @@ def _check_link(root: Path, name: str, text: str) -> None:
         raise Unusable(f"the link {name!r} points out of its artifact, to {text!r}: {cure}")
 
 
-def _contents(path: str) -> Iterator[bytes]:
-    # The program chose what is here. A link could name the pod's token, and a pipe would block.
-    with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
+def _contents(path: str, shared: Path | None) -> Iterator[bytes]:
+    descriptor = _open_under(shared, path) if shared else os.open(path, _READ)
+    with os.fdopen(descriptor, "rb", buffering=0) as file:
         while chunk := file.read(CHUNK):
             yield chunk
+
+
+def _open_under(folder: Path, path: str) -> int:
+    """One level at a time, since a folder on the way may have become a link after it was checked."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    for part in Path(path).relative_to(folder).parts:
+        parent = descriptor
+        try:
+            descriptor = os.open(part, _READ, dir_fd=parent)
+        finally:
+            os.close(parent)
+    return descriptor
 
 
 def _file_mode(stored: int, for_any_user: bool) -> int:

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from backstay_worker import wire
 from backstay_worker.artifacts import git, packing, urls
 from backstay_worker.artifacts.packing import Unusable
+from backstay_worker.artifacts.selection import Made
 from backstay_worker.artifacts.urls import Unreachable
 
 if TYPE_CHECKING:
@@ -118,9 +119,9 @@ class Transfer:
 
         self._patiently(remaining)
 
-    def put(self, artifacts: Iterable[tuple[Path, int | None]]) -> None:
-        """Each path, with its item's index if the attempt is a batch. All are checked before any is sent."""
-        measured = [(path, index, *packing.measure(path)) for path, index in artifacts]
+    def put(self, artifacts: Iterable[Made]) -> None:
+        """All are checked before any is sent."""
+        measured = [(made, *made.measure()) for made in artifacts]
         _each(lambda artifact: self._store(*artifact), measured)
 
     def give_up(self, ending: wire.Ending) -> None:
@@ -128,13 +129,13 @@ class Transfer:
         with contextlib.suppress(Abandoned):
             self._gateway({"id": self._id, "do": "fail", "ending": ending})
 
-    def _store(self, path: Path, index: int | None, kind: wire.ArtifactKind, size: int) -> None:
-        about: wire.ArtifactCall = {"name": path.name, "index": index, "size": size}
-        checksum = self._patiently(partial(self._upload, path, kind, about))
+    def _store(self, made: Made, kind: wire.ArtifactKind, size: int) -> None:
+        about: wire.ArtifactCall = {"name": made.name, "index": made.index, "size": size}
+        checksum = self._patiently(partial(self._upload, made, kind, about))
         self._patiently(partial(self._ask, {**about, "do": "commit", "kind": kind, "sha256": checksum}))
 
-    def _upload(self, path: Path, kind: wire.ArtifactKind, about: wire.ArtifactCall) -> str:
-        stream = _Stream(packing.pack(path, kind), self._moved)
+    def _upload(self, made: Made, kind: wire.ArtifactKind, about: wire.ArtifactCall) -> str:
+        path, stream = made.path, _Stream(made.pack(kind), self._moved)
 
         def part(size: int, last: bool) -> Iterator[bytes]:
             while size:

@@ -525,6 +525,13 @@ spec:
                         additionalProperties:
                           type: string
                           maxLength: 4096
+                      workspace:
+                        description: Those of `put` that are read from the run's workspace, each with its path there, or `.` for all.
+                        type: object
+                        maxProperties: 32
+                        additionalProperties:
+                          type: string
+                          maxLength: 4096
                   deps:
                     description: Jobs in this namespace to wait for. If one fails, this Job is Cancelled until that is replayed.
                     type: array
@@ -879,6 +886,12 @@ spec:
                               pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                               maxLength: 63
                           publish:
+                            type: object
+                            maxProperties: 32
+                            additionalProperties:
+                              type: string
+                              maxLength: 4096
+                          workspace:
                             type: object
                             maxProperties: 32
                             additionalProperties:
@@ -1781,6 +1794,13 @@ spec:
                               additionalProperties:
                                 type: string
                                 maxLength: 4096
+                            workspace:
+                              description: Those of `put` that are read from the run's workspace, each with its path there, or `.` for all.
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
                         when:
                           description: An expression such as `${args.notify}`. If it is false, the step is skipped.
                           type: string
@@ -2157,6 +2177,12 @@ spec:
                                   additionalProperties:
                                     type: string
                                     maxLength: 4096
+                                workspace:
+                                  type: object
+                                  maxProperties: 32
+                                  additionalProperties:
+                                    type: string
+                                    maxLength: 4096
                         compensate:
                           description: What undoes the step when the run fails, is cancelled or is deleted unfinished.
                           type: object
@@ -2502,6 +2528,12 @@ spec:
                                     pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                     maxLength: 63
                                 publish:
+                                  type: object
+                                  maxProperties: 32
+                                  additionalProperties:
+                                    type: string
+                                    maxLength: 4096
+                                workspace:
                                   type: object
                                   maxProperties: 32
                                   additionalProperties:
@@ -2955,6 +2987,12 @@ spec:
                                   additionalProperties:
                                     type: string
                                     maxLength: 4096
+                                workspace:
+                                  type: object
+                                  maxProperties: 32
+                                  additionalProperties:
+                                    type: string
+                                    maxLength: 4096
                             when:
                               type: string
                               minLength: 1
@@ -3310,6 +3348,12 @@ spec:
                                     pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                     maxLength: 63
                                 publish:
+                                  type: object
+                                  maxProperties: 32
+                                  additionalProperties:
+                                    type: string
+                                    maxLength: 4096
+                                workspace:
                                   type: object
                                   maxProperties: 32
                                   additionalProperties:
@@ -3683,6 +3727,12 @@ spec:
                             additionalProperties:
                               type: string
                               maxLength: 4096
+                          workspace:
+                            type: object
+                            maxProperties: 32
+                            additionalProperties:
+                              type: string
+                              maxLength: 4096
                       when:
                         type: string
                         minLength: 1
@@ -4043,6 +4093,12 @@ spec:
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
                             publish:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
+                            workspace:
                               type: object
                               maxProperties: 32
                               additionalProperties:
@@ -4418,6 +4474,12 @@ spec:
                                   additionalProperties:
                                     type: string
                                     maxLength: 4096
+                                workspace:
+                                  type: object
+                                  maxProperties: 32
+                                  additionalProperties:
+                                    type: string
+                                    maxLength: 4096
                         compensate:
                           type: object
                           properties:
@@ -4762,6 +4824,12 @@ spec:
                                     pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                     maxLength: 63
                                 publish:
+                                  type: object
+                                  maxProperties: 32
+                                  additionalProperties:
+                                    type: string
+                                    maxLength: 4096
+                                workspace:
                                   type: object
                                   maxProperties: 32
                                   additionalProperties:
@@ -5193,6 +5261,12 @@ spec:
                                   additionalProperties:
                                     type: string
                                     maxLength: 4096
+                                workspace:
+                                  type: object
+                                  maxProperties: 32
+                                  additionalProperties:
+                                    type: string
+                                    maxLength: 4096
                             when:
                               type: string
                               minLength: 1
@@ -5547,6 +5621,12 @@ spec:
                                     pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                     maxLength: 63
                                 publish:
+                                  type: object
+                                  maxProperties: 32
+                                  additionalProperties:
+                                    type: string
+                                    maxLength: 4096
+                                workspace:
                                   type: object
                                   maxProperties: 32
                                   additionalProperties:

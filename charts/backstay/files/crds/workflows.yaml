@@ -868,6 +868,13 @@ spec:
                           additionalProperties:
                             type: string
                             maxLength: 4096
+                        workspace:
+                          description: Those of `put` that are read from the run's workspace, each with its path there, or `.` for all.
+                          type: object
+                          maxProperties: 32
+                          additionalProperties:
+                            type: string
+                            maxLength: 4096
                     when:
                       description: An expression such as `${args.notify}`. If it is false, the step is skipped.
                       type: string
@@ -1244,6 +1251,12 @@ spec:
                               additionalProperties:
                                 type: string
                                 maxLength: 4096
+                            workspace:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
                     compensate:
                       description: What undoes the step when the run fails, is cancelled or is deleted unfinished.
                       type: object
@@ -1589,6 +1602,12 @@ spec:
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
                             publish:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
+                            workspace:
                               type: object
                               maxProperties: 32
                               additionalProperties:
@@ -2042,6 +2061,12 @@ spec:
                               additionalProperties:
                                 type: string
                                 maxLength: 4096
+                            workspace:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
                         when:
                           type: string
                           minLength: 1
@@ -2397,6 +2422,12 @@ spec:
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
                             publish:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
+                            workspace:
                               type: object
                               maxProperties: 32
                               additionalProperties:
@@ -2770,6 +2801,12 @@ spec:
                         additionalProperties:
                           type: string
                           maxLength: 4096
+                      workspace:
+                        type: object
+                        maxProperties: 32
+                        additionalProperties:
+                          type: string
+                          maxLength: 4096
                   when:
                     type: string
                     minLength: 1
@@ -3130,6 +3167,12 @@ spec:
                             pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                             maxLength: 63
                         publish:
+                          type: object
+                          maxProperties: 32
+                          additionalProperties:
+                            type: string
+                            maxLength: 4096
+                        workspace:
                           type: object
                           maxProperties: 32
                           additionalProperties:
@@ -3505,6 +3548,12 @@ spec:
                               additionalProperties:
                                 type: string
                                 maxLength: 4096
+                            workspace:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
                     compensate:
                       type: object
                       properties:
@@ -3849,6 +3898,12 @@ spec:
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
                             publish:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
+                            workspace:
                               type: object
                               maxProperties: 32
                               additionalProperties:
@@ -4280,6 +4335,12 @@ spec:
                               additionalProperties:
                                 type: string
                                 maxLength: 4096
+                            workspace:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
                         when:
                           type: string
                           minLength: 1
@@ -4634,6 +4695,12 @@ spec:
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
                             publish:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
+                            workspace:
                               type: object
                               maxProperties: 32
                               additionalProperties:

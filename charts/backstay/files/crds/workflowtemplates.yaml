@@ -858,6 +858,13 @@ spec:
                           additionalProperties:
                             type: string
                             maxLength: 4096
+                        workspace:
+                          description: Those of `put` that are read from the run's workspace, each with its path there, or `.` for all.
+                          type: object
+                          maxProperties: 32
+                          additionalProperties:
+                            type: string
+                            maxLength: 4096
                     when:
                       description: An expression such as `${args.notify}`. If it is false, the step is skipped.
                       type: string
@@ -1234,6 +1241,12 @@ spec:
                               additionalProperties:
                                 type: string
                                 maxLength: 4096
+                            workspace:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
                     compensate:
                       description: What undoes the step when the run fails, is cancelled or is deleted unfinished.
                       type: object
@@ -1579,6 +1592,12 @@ spec:
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
                             publish:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
+                            workspace:
                               type: object
                               maxProperties: 32
                               additionalProperties:
@@ -2032,6 +2051,12 @@ spec:
                               additionalProperties:
                                 type: string
                                 maxLength: 4096
+                            workspace:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
                         when:
                           type: string
                           minLength: 1
@@ -2387,6 +2412,12 @@ spec:
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
                             publish:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
+                            workspace:
                               type: object
                               maxProperties: 32
                               additionalProperties:
@@ -2760,6 +2791,12 @@ spec:
                         additionalProperties:
                           type: string
                           maxLength: 4096
+                      workspace:
+                        type: object
+                        maxProperties: 32
+                        additionalProperties:
+                          type: string
+                          maxLength: 4096
                   when:
                     type: string
                     minLength: 1
@@ -3120,6 +3157,12 @@ spec:
                             pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                             maxLength: 63
                         publish:
+                          type: object
+                          maxProperties: 32
+                          additionalProperties:
+                            type: string
+                            maxLength: 4096
+                        workspace:
                           type: object
                           maxProperties: 32
                           additionalProperties:
@@ -3495,6 +3538,12 @@ spec:
                               additionalProperties:
                                 type: string
                                 maxLength: 4096
+                            workspace:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
                     compensate:
                       type: object
                       properties:
@@ -3839,6 +3888,12 @@ spec:
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
                             publish:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
+                            workspace:
                               type: object
                               maxProperties: 32
                               additionalProperties:
@@ -4270,6 +4325,12 @@ spec:
                               additionalProperties:
                                 type: string
                                 maxLength: 4096
+                            workspace:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
                         when:
                           type: string
                           minLength: 1
@@ -4624,6 +4685,12 @@ spec:
                                 pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                                 maxLength: 63
                             publish:
+                              type: object
+                              maxProperties: 32
+                              additionalProperties:
+                                type: string
+                                maxLength: 4096
+                            workspace:
                               type: object
                               maxProperties: 32
                               additionalProperties:

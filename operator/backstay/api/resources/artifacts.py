@@ -102,6 +102,15 @@ def _part(text: str | None) -> str | None:
     return part
 
 
+def _check_workspace_path(text: str) -> None:
+    if is_computed(text):
+        raise ValueError("the path cannot hold an expression: write the path itself")
+    parts = text.removesuffix("/").split("/")
+    if text != "." and ({"", ".", ".."} & set(parts) or not text.isprintable() or not _fits(text)):
+        cure = "write a relative one such as dist/site, with no '..', or '.' for all of it"
+        raise ValueError(f"{text!r:.80} is not a path inside the workspace: {cure}")
+
+
 def is_computed(text: str) -> bool:
     return "${" in text
 
@@ -153,6 +162,8 @@ class Artifacts(Model):
     """Those of `put` that stay in the store when the run is deleted."""
     publish: dict[str, _Address] | None = Field(None, max_length=limits.ARTIFACTS)
     """Names of your own, which outlast the run, for those of `put`: `store://shared/PATH`, or `${...}`."""
+    workspace: dict[str, _Address] | None = Field(None, max_length=limits.ARTIFACTS)
+    """Those of `put` that are read from the run's workspace, each with its path there, or `.` for all."""
 
     @property
     def read(self) -> list[str]:
@@ -163,7 +174,7 @@ class Artifacts(Model):
     def _consistent(self) -> Self:
         if len(set(self.put or ())) < len(self.put or ()):
             raise ValueError("put has a name twice: keep one")
-        for field in ("keep", "publish", "always"):
+        for field in ("keep", "publish", "always", "workspace"):
             if unknown := set(getattr(self, field) or ()) - set(self.put or ()):
                 raise ValueError(f"{field} names {min(unknown)!r}, which is not in put: add it there")
         if len(set((self.publish or {}).values())) < len(self.publish or ()):
@@ -179,10 +190,11 @@ class Artifacts(Model):
         for name in self.read:
             if not re.fullmatch(_NAME, name):
                 raise ValueError(f"{name!r:.80} is not a name: use up to 63 letters, digits, '-', '_', '.'")
-        for field, check in (("get", source_of), ("publish", published_path)):
+        checks = {"get": source_of, "publish": published_path, "workspace": _check_workspace_path}
+        for field, check in checks.items():
             for name, text in (getattr(self, field) or {}).items():
                 try:
-                    if not is_computed(text):
+                    if field == "workspace" or not is_computed(text):
                         check(text)
                 except ValueError as error:
                     raise ValueError(f"{field}.{name}: {error}") from None

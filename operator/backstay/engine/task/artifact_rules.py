@@ -43,6 +43,7 @@ def to_move(spec: Object) -> wire.Artifacts:
         "put": declared.get("put", []),
         "optional": declared.get("optional", []),
         "always": declared.get("always", []),
+        "workspace": declared.get("workspace", {}),
     }
 
 
@@ -120,19 +121,21 @@ def source_problem(nodes: Mapping[str, Node], reader: Node, source: FromStep, *,
     return None
 
 
-def step_problems(nodes: Mapping[str, Node], node: Node) -> Iterator[Problem]:
-    """For a resolved step, with its undo and its rescue."""
+def step_problems(nodes: Mapping[str, Node], node: Node, *, workspace: bool) -> Iterator[Problem]:
+    """For a resolved step, with its undo and its rescue. `workspace`: its run may have one."""
     for task, at in node.tasks():
         if not task.artifacts:
             continue
         calls, here = bool(node.step.workflow) and task is node.step, (*at, "artifacts")
-        for field in ("keep", "publish", "always"):
+        for field in ("keep", "publish", "always", "workspace"):
             if calls and getattr(task.artifacts, field):
                 yield Problem((*here, field), "move it to the sub-flow's step that puts the artifact")
         for name, url in (task.artifacts.publish or {}).items() if node.step.for_each else ():
             if not _reads_item(url):
                 message = "every item would replace the last one's: use ${item} in the path"
                 yield Problem((*here, "publish", name), message)
+        if task.artifacts.workspace and not calls and (problem := _workspace_problem(node, task, workspace)):
+            yield Problem((*here, "workspace"), problem)
         batched = node.batch_size > 1
         yield from _task_problems(task, at, computes=not batched and task is not node.rescue, calls=calls)
         for name, source in _step_sources(task):
@@ -149,10 +152,22 @@ def job_problems(spec: JobSpec) -> Iterator[Problem]:
     for task, at in ((spec, ("spec",)), (spec.rescue, ("spec", "rescue"))):
         if task and task.artifacts:
             yield from _task_problems(task, at, computes=False)
+            if task.artifacts.workspace:
+                yield Problem((*at, "artifacts", "workspace"), "only a Workflow has a workspace: remove this")
             for name, source in _step_sources(task):
                 if source.step not in (spec.deps or ()) or source.item is not None:
                     cure = "write JOB/NAME, and add that Job to deps"
                     yield Problem((*at, "artifacts", "get", name), f"it is not an artifact of a dep: {cure}")
+
+
+def _workspace_problem(node: Node, task: Task, workspace: bool) -> str | None:
+    if not workspace:
+        return "the run has no workspace: set spec.workspace"
+    if inheritance.is_pooled(task):
+        return "a pool does not get the workspace: use a worker that has no pool"
+    if node.step.for_each:
+        return "every item would store the same path: have a later step put it, or use $BACKSTAY_ARTIFACTS"
+    return None
 
 
 def _reads_item(text: str) -> bool:

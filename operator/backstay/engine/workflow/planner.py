@@ -150,7 +150,8 @@ class _Planner:
         self._resolve_undo_and_rescue(node, path, defaults)
         self._check_batches(node, path)
         self._check_daemon(node.step, path)
-        self._mistakes.extend(artifact_rules.step_problems(self._plan.nodes, node))
+        workspace = bool(self._spec.workspace or self._callers)  # A template may be given its caller's.
+        self._mistakes.extend(artifact_rules.step_problems(self._plan.nodes, node, workspace=workspace))
         node.step = programs.as_handler(node.step)
         node.undo = node.undo and programs.as_handler(node.undo)
         node.rescue = node.rescue and programs.as_handler(node.rescue)

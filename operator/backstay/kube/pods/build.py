@@ -96,7 +96,8 @@ def build(launch: Launch, site: Site, marks: dict[str, str], placement: Placemen
         _add_artifacts(parts, launch, site)
         _add_output(parts, launch, site)
     if launch.workspace:
-        _add_workspace(parts, launch.workspace, one_node=placement.one_node)
+        has_artifacts = bool(task.artifacts and task.artifacts.workspace)
+        _add_workspace(parts, launch.workspace, one_node=placement.one_node, has_artifacts=has_artifacts)
 
     pod = overlay(_assemble(parts, launch), task.pod_template or {})
     if launch.daemon:
@@ -280,10 +281,13 @@ def _with_readiness_probe(pod: Object, daemon: Daemon) -> Object:
     return overlay(pod, {"spec": {"containers": [main]}})
 
 
-def _add_workspace(parts: _Parts, claim: str, *, one_node: bool) -> None:
+def _add_workspace(parts: _Parts, claim: str, *, one_node: bool, has_artifacts: bool) -> None:
     mount = parts.mount("workspace", {"persistentVolumeClaim": {"claimName": claim}}, writable=True)
     parts.mounts.append(mount)
-    parts.env.append({"name": "BACKSTAY_WORKSPACE", "value": mount["mountPath"]})
+    parts.env.append(variable := {"name": wire.WORKSPACE_ENV, "value": mount["mountPath"]})
+    for collector in parts.sidecars if has_artifacts else ():
+        collector["volumeMounts"].append(mount | {"readOnly": True})
+        collector["env"].append(variable)
     parts.spec["securityContext"] = parts.security.for_workspace()
     parts.labels[WORKSPACE] = claim
     if one_node:
