@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from backstay_worker import wire
 from backstay_worker.artifacts import packing
 from backstay_worker.artifacts.packing import Unusable
 
 
-class Made(NamedTuple):
+@dataclass(frozen=True)
+class Made:
     """An artifact to store. Its methods raise Unusable."""
 
     name: str
