@@ -169,7 +169,9 @@ def test_files_and_large_outputs_pass_through_the_store_and_wait_for_it(
         {"name": "sub", "deps": ["make"], "workflow": "inner", "artifacts": crossing},
         files("read", 'cp m "$BACKSTAY_OUTPUT"', "sub", get={"m": "sub/m"}),
     )
-    build = 'cd "$BACKSTAY_WORKSPACE" && umask 077 && mkdir -p dist/site && echo hi > dist/site/page'
+    # Only root can read `dist`, so the handler, which is not root, stores `docs`.
+    build = 'cd "$BACKSTAY_WORKSPACE" && mkdir docs && echo hi > docs/page && umask 077 && mkdir dist'
+    build += " && cp -r docs dist/site"
     shared = stage.run(
         "shared",
         files("build", build, put=["site"], workspace={"site": "dist/site"}),
@@ -178,7 +180,7 @@ def test_files_and_large_outputs_pass_through_the_store_and_wait_for_it(
             "deps": ["build"],
             "worker": "solo",
             "handler": "files",
-            "artifacts": {"get": {"got": "build/site"}, "put": ["all"], "workspace": {"all": "."}},
+            "artifacts": {"get": {"got": "build/site"}, "put": ["docs"], "workspace": {"docs": "docs"}},
         },
         workspace={"size": "10Mi"},
     )
@@ -202,7 +204,7 @@ def test_files_and_large_outputs_pass_through_the_store_and_wait_for_it(
     assert restricted.output(confined, "read") == 84
     assert stage.output(shared, "read") == {"got/page": "hi\n"}
     backstay("artifacts", "shared/read", "-d", tmp_path, "-n", stage.namespace)
-    assert (tmp_path / "read/all/dist/site/page").read_text() == "hi\n"
+    assert (tmp_path / "read/docs/page").read_text() == "hi\n"
     got = stage.output(sources, "read")
     assert {name: text for name, text in got.items() if not name.startswith("src/")} == {
         "folder/docs/log": "built\n",
