@@ -84,6 +84,46 @@ def test_forward_work_gives_way_to_an_undo(stage, backstay):
     assert ending(forward.wait().steps["b"]) == ("Discarded", "Deadlock")
 
 
+@pytest.mark.parametrize("is_hook", [False, True])
+def test_a_finally_step_gives_way_to_another_and_borrows_no_key(stage, backstay, is_hook):
+    def submit(held, needed):
+        last = step("last", serialKey=needed)
+        if is_hook:
+            stage.template(needed, last)
+            hooked = step("a", "approve") | {"finally": {"workflow": needed}}
+            return stage.submit(gate("approve"), hooked, serialKey=held)
+        return stage.submit(gate("approve"), last=[last], serialKey=held)
+
+    runs = [submit("one", "two"), submit("two", "one")]
+    backstay.drain()
+    for run in runs:
+        run.complete(step="approve")
+        backstay.drain()
+    assert [run.wait().phase for run in runs] == ["Completed", "Failed"]
+    assert "each wait for a serialKey" in runs[1].get().message
+    assert stage.order.count("last") == 1
+
+
+def test_forward_work_gives_way_to_a_finally_step(stage, backstay):
+    forward = stage.submit(gate("approve"), step("a", "approve", serialKey="two"), serialKey="one")
+    ended = stage.submit(gate("approve"), last=[step("last", serialKey="one")], serialKey="two")
+    for run in (forward, ended):
+        backstay.drain()
+        run.complete(step="approve")
+    assert (ended.wait().phase, stage.order) == ("Completed", ["last"])
+    assert ending(forward.wait().steps["a"]) == ("Discarded", "Deadlock")
+
+
+def test_a_finally_step_gives_way_to_an_undo(stage, backstay):
+    undone = stage.submit(step("a", undo=True, serialKey="one"), gate("approve", "a"), serialKey="two")
+    backstay.drain()
+    ended = stage.submit(step("b"), last=[step("last", serialKey="two")], serialKey="one")
+    backstay.drain()
+    undone.fail(step="approve")
+    assert (undone.wait().phase, stage.undone) == ("Compensated", ["a"])
+    assert ending(ended.wait().steps["last"]) == ("Discarded", "Deadlock")
+
+
 def test_an_undo_borrows_the_key_when_only_undos_wait_and_its_holder_is_idle(stage, backstay):
     stage.template("one", step("a", undo=True, serialKey="two"), step("d", undo=True), serialKey="one")
     stage.template("two", step("b", undo=True, serialKey="one"), step("c", "b", undo=True), serialKey="two")

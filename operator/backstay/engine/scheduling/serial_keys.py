@@ -14,6 +14,7 @@ _Key = tuple[str, str]
 """A namespace, and the digest of a key."""
 _HASHED = f"{names.GROUP}/digest:"
 _ASK_AGAIN = timedelta(seconds=2)
+_FIRST_TO_GIVE_WAY = ("forward", "finally", "undo")
 
 
 def key_digest(key: str) -> str:
@@ -57,7 +58,8 @@ class _Line:
 class SerialKeys:
     """A deadlock is a circle of keys, each held above something that waits for the next.
 
-    Forward work in the circle fails. If there is none, a key is lent by a holder that can do nothing anyway.
+    Forward work in the circle fails, or else a `finally` step. If there are only undos, a key is lent by a
+    holder that can do nothing anyway.
 
     Only an outermost run may have a limit above 1, and no key is held above such a run. So a waiter in a
     circle needs every holder of its key to end, and one circle is still proof of a deadlock.
@@ -144,10 +146,11 @@ class SerialKeys:
             return Turn("Waiting", f"{holder or 'an earlier Job or Workflow'} has its serialKey")
         runs = ", ".join(dict.fromkeys(self._waiters[each].run for each in circle))
         problem = f"these runs each wait for a serialKey that another holds: {runs}"
-        if duty == "forward":
+        loser = min(circle, key=lambda each: _FIRST_TO_GIVE_WAY.index(self._waiters[each].duty))
+        if loser != uid:
+            self._wake(loser)
+        elif duty != "undo":
             return Turn("Deadlock", f"{problem}; retry this one, and have all take keys in the same order")
-        if forward := next((each for each in circle if self._waiters[each].duty == "forward"), None):
-            self._wake(forward)
         elif all(map(self._is_blocked, line.holders)):
             return None
         return Turn("Waiting", problem, _ASK_AGAIN)
