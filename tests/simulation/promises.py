@@ -33,14 +33,17 @@ def no_repeat(record: Record, new: Execution):
     if new.role == "remind":
         return
     unsettled = new.unit.spec.get("external") or new.unit.members
+    is_in_hook = any(unit.hook_of for unit in new.unit.lineage)
     for old in record.of(new.unit, new.item, new.role):
+        # What a hook started is undone for each time that the hook ran.
+        undoes_another = is_in_hook and new.role == "undo" and old.effect != new.effect
         asked = old.round < new.round
         if old.key == new.key and old.stored and not (asked and unsettled):
             yield f"repeat: {new} ran though the completion of {old} was stored"
-        elif old.key != new.key and _same_life(new, old):
+        elif old.key != new.key and _same_life(new, old) and not undoes_another:
             if not asked:
                 yield f"repeat: {new} has another key than {old}, and nobody asked for a retry"
-            elif record.standing([old]) and not any(unit.hook_of for unit in new.unit.lineage):
+            elif record.standing([old]) and not is_in_hook:
                 yield f"repeat: {new} has another key than {old}, which was never undone"
 
 

@@ -97,3 +97,24 @@ async def test_a_step_that_never_started_is_undone_if_its_rescue_did(rig, ending
         await User(rig, rig.random).do("cancel", find(rig, "Workflow", "w"))
     assert (await finished(rig, "Workflow", "w"))["phase"] == "Compensated"
     assert ran(rig) == ["rescue a", "undo a"]
+
+
+@simulated
+async def test_the_children_of_a_hook_are_undone_for_each_time_that_it_ran(rig):
+    step = job("a", POOLED, ONCE, scripts={"do": ["discard"]}, seconds=10)
+    hook = job("a-onStart", POOLED, hook_of=step)
+    with_child(hook, "child", "blocking", UNDO)
+    step.spec["onStart"] = hook.spec
+    hook.parent = run = workflow(step, onFailure="Hold")
+    run.members.append(hook)
+    await rig.submit(run)
+    for times, command in enumerate(("retry", "cancel"), 1):
+        assert await rig.until(lambda times=times: ran(rig).count("do child") == times)
+        assert await rig.until(lambda: find(rig, "Workflow", "w")["status"]["phase"] == "Held")
+        await User(rig, rig.random).do(command, find(rig, "Workflow", "w"))
+    assert (await finished(rig, "Workflow", "w"))["phase"] == "Compensated"
+    done, undone = (rig.record.of(hook.members[0], role=role) for role in ("do", "undo"))
+    assert [each.effect for each in undone] == [done[1].key, done[0].key]
+
+    undone[1].given["forward"]["key"] = done[1].key
+    assert any("has another key" in each for each in promises.no_repeat(rig.record, undone[1]))
