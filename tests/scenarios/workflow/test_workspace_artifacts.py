@@ -6,6 +6,9 @@ from pathlib import Path
 import pytest
 
 from backstay import Invalid
+from backstay.api.resources.workflow import WorkflowTemplate
+from backstay.engine.task.definitions import Definitions
+from backstay.engine.task.resolve import check
 from backstay_worker.artifacts.packing import Unusable
 from backstay_worker.artifacts.selection import Made
 from tests.scenarios.stage import ONCE, call, ending, only_pods, only_pooled, step
@@ -89,6 +92,12 @@ def test_a_stub_needs_no_workspace(stage, backstay):
     backstay.stub("a", lambda job: None)
     run = stage.submit(shell("false", name="a", artifacts=at("d/f")), workspace={})
     assert (run.wait().phase, listed(backstay, run)) == ("Completed", {"a/x": ""})
+
+
+def test_a_template_with_no_workspace_of_its_own_passes_the_check():
+    spec = {"steps": [shell("true", name="a", image="busybox", artifacts=at("f"))]}
+    template = WorkflowTemplate.model_validate({"metadata": {"name": "pack"}, "spec": spec})
+    assert check(template, Definitions({}, {})) == []
 
 
 @only_pods

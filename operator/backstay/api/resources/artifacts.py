@@ -107,7 +107,7 @@ def _check_workspace_path(text: str) -> None:
         raise ValueError("the path cannot hold an expression: write the path itself")
     parts = text.removesuffix("/").split("/")
     if text != "." and ({"", ".", ".."} & set(parts) or not text.isprintable() or not _fits(text)):
-        cure = "write a relative one such as dist/site, with no '..', or '.' for all of it"
+        cure = "write a relative one such as dist/site, with no './' or '..', or '.' for all of it"
         raise ValueError(f"{text!r:.80} is not a path inside the workspace: {cure}")
 
 

@@ -3,7 +3,7 @@
 from backstay.api.problems import Invalid, Problem
 from backstay.api.resources.job import Job, JobSpec
 from backstay.api.resources.link import Link
-from backstay.api.resources.workflow import TemplateSpec, Workflow, WorkflowSpec, WorkflowTemplate
+from backstay.api.resources.workflow import TemplateSpec, Workflow, WorkflowSpec, WorkflowTemplate, Workspace
 from backstay.engine.task import artifact_rules, inheritance, programs
 from backstay.engine.task.definitions import Definitions, gather
 from backstay.engine.workflow import arg_checks
@@ -59,7 +59,9 @@ def check(
             return []
         spec = resource.spec
         if not isinstance(spec, WorkflowSpec):
-            spec = WorkflowSpec.model_construct(**inheritance.fields(spec, TemplateSpec.model_fields))
+            fields = inheritance.fields(spec, TemplateSpec.model_fields)
+            fields.setdefault("workspace", Workspace())  # A template may be given its caller's.
+            spec = WorkflowSpec.model_construct(**fields)
             more_args = True
         return arg_checks.problems(plan(gather(spec, definitions), images=images), complete=not more_args)
     except Invalid as error:
