@@ -132,6 +132,13 @@ def _is_retried_item(record, unit, new):
     return is_under_item and (unit, new.round) not in record.undos_asked
 
 
+def _is_from_earlier_hook_run(record, other, new):
+    """Whether `other` is under the same hook as the undo `new`, and began before the work that it undoes."""
+    done = record.with_effect(new.effect, "do", "rescue")
+    shares_hook = any(unit.hook_of and unit in other.unit.lineage for unit in new.unit.lineage)
+    return shares_hook and bool(done) and other.number < done[0].number
+
+
 def undo_in_order(record: Record, new: Execution):
     if new.role != "undo":
         return
@@ -146,7 +153,9 @@ def undo_in_order(record: Record, new: Execution):
         if other.outcome is None:
             yield f"undo order: {new} started while {other} was running"
     for other in record.standing(first):
-        yield f"undo order: {new} started before {other} was undone"
+        # Each time that a hook ran is undone on its own, the latest first.
+        if not _is_from_earlier_hook_run(record, other, new):
+            yield f"undo order: {new} started before {other} was undone"
 
 
 def nothing_after_undo(record: Record, new: Execution):

@@ -118,3 +118,28 @@ async def test_the_children_of_a_hook_are_undone_for_each_time_that_it_ran(rig):
 
     undone[1].given["forward"]["key"] = done[1].key
     assert any("has another key" in each for each in promises.no_repeat(rig.record, undone[1]))
+
+
+@simulated
+async def test_each_time_that_a_hook_ran_is_undone_in_its_own_order(rig):
+    step = job("a", POOLED, ONCE, scripts={"do": ["discard"]}, seconds=10)
+    hook = job("a-onStart", POOLED, hook_of=step)
+    with_child(hook, "first", "blocking", UNDO)
+    with_child(hook, "second", "blocking", UNDO)
+    first, second = hook.members
+    second.deps = [first]
+    step.spec["onStart"] = hook.spec
+    hook.parent = run = workflow(step, onFailure="Hold")
+    run.members.append(hook)
+    await rig.submit(run)
+    for times, command in enumerate(("retry", "cancel"), 1):
+        assert await rig.until(lambda times=times: ran(rig).count("do second") == times)
+        assert await rig.until(lambda: find(rig, "Workflow", "w")["status"]["phase"] == "Held")
+        await User(rig, rig.random).do(command, find(rig, "Workflow", "w"))
+    assert (await finished(rig, "Workflow", "w"))["phase"] == "Compensated"
+    assert ran(rig)[-4:] == ["undo second", "undo first"] * 2
+
+    for early, late in zip(*(rig.record.of(unit, role="undo") for unit in (second, first)), strict=True):
+        early.stored = False
+        assert any("was undone" in each for each in promises.undo_in_order(rig.record, late))
+        early.stored = True
