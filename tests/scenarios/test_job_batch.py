@@ -9,7 +9,10 @@ import pytest
 
 from backstay import Deleted, JobFailed, NotFound, PartlyEnqueued, WrongState
 from backstay.api import kinds, names
+from backstay.engine.batch import jobs as batch_jobs
 from backstay.outputs import entry_args
+from backstay.ports import Unavailable
+from backstay.runtime.batch.write_pace import WritePace
 from backstay.runtime.gateway.dispatch import Dispatch
 from backstay.testing import Sandbox, sandbox
 from backstay_worker import Cancel, Discard, Snooze
@@ -320,3 +323,24 @@ def test_the_fixture_shows_each_entry_as_a_job(backstay):
     jobs = many(stage, N[:3])
     assert [each.args for each in backstay.enqueued(handler="a")] == N[:3]
     assert backstay.wait_all(jobs) == ["A"] * 3
+
+
+def test_an_entrys_job_starts_only_once_its_batch_would_not_create_it_again(stage, monkeypatch):
+    """Or one that completed and was deleted before the batch's next write would run twice."""
+    calls, write = [], WritePace.write
+
+    async def only_the_first(self, batch, status):
+        if "ledger" in batch.get("status", ()):
+            raise Unavailable("no answer")
+        return await write(self, batch, status)
+
+    stage.script("a", lambda job: calls.append(job.args["n"]))
+    monkeypatch.setattr(batch_jobs, "can_be_carried", lambda task: False)
+    with monkeypatch.context() as patch:
+        patch.setattr(WritePace, "write", only_the_first)
+        jobs = many(stage)
+        stage.backstay.advance("30s")
+        assert calls == []
+
+    assert stage.backstay.wait_all(jobs) == [None] * len(N)
+    assert sorted(calls) == [*range(len(N))]

@@ -31,6 +31,21 @@ async def carried(context: Context, carrier: Object, positions: list[int]) -> Ob
     return {"entries_of": batch["metadata"]["name"], "items": [args[position] for position in positions]}
 
 
+def is_unrecorded(context: Context, job: Object) -> bool:
+    """Whether it is an entry's new Job that its batch would create again if it were deleted.
+
+    Such a Job must not start yet, or the entry could run again after it had completed.
+    """
+    meta = job["metadata"]
+    if "phase" in job.get("status", ()) or (place := entries.split_name(meta["name"])) is None:
+        return False
+    batch, position = context.cache.get(kinds.JOB_BATCH, meta["namespace"], place[0]), place[1]
+    if batch is None or "deletionTimestamp" in batch["metadata"]:
+        return False
+    state = entries.ledger_of(batch).states[position : position + 1]
+    return state == State.LEAVING and entries.was_entry(job, batch, position)
+
+
 class EntryJobs:
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -38,6 +53,13 @@ class EntryJobs:
     def named_in_deps(self, batch: Object) -> list[int]:
         meta = batch["metadata"]
         return self._context.dependants.entries_of(meta["namespace"], meta["name"])
+
+    def wake_unrecorded(self, batch: Object) -> None:
+        """Wake the Jobs that this version of the batch kept from starting."""
+        cache, meta = self._context.cache, batch["metadata"]
+        for position in entries.ledger_of(batch).positions(State.LEAVING):
+            if job := cache.get(kinds.JOB, meta["namespace"], entries.name_of(meta["name"], position)):
+                self._context.wake(uid_of(job))
 
     def missing(self, batch: Object) -> list[int]:
         """The positions of the entries that need a Job, and whose name is free."""

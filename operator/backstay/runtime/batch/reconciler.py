@@ -45,6 +45,8 @@ class Batches:
     def _changed(self, old: Object | None, new: Object | None) -> None:
         context, uid = self._context, uid_of(new or old or {})
         context.wake(uid)
+        if old and "ledger" in old.get("status", ()):
+            self._entry_jobs.wake_unrecorded(old)
         if new is None or is_final(new):
             self._carriers.lines.leave(uid)
             self._pace.forget(uid)

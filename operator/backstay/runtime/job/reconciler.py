@@ -22,6 +22,7 @@ from backstay.engine.scheduling.limits import limit_names
 from backstay.engine.scheduling.slots import Grant
 from backstay.outputs.value_store import ValueLost
 from backstay.ports import LONGEST_REQUEST, Refused
+from backstay.runtime.batch.entry_jobs import is_unrecorded
 from backstay.runtime.core.context import Context, value_labels
 from backstay.runtime.core.workqueue import Urgency, continue_in
 from backstay.runtime.job.parsed import ParsedJobs
@@ -103,6 +104,8 @@ class Jobs:
         if is_at_rest(body):
             self._release_slot(uid, body["metadata"]["namespace"])
             return await self._release_finalizer(body)
+        if is_unrecorded(context, body):
+            return None
         job, fault = _read(context.parsed_jobs, body)
         facts = await self._facts(body, job)
         facts.fault = fault
