@@ -99,20 +99,24 @@ async def test_a_step_that_never_started_is_undone_if_its_rescue_did(rig, ending
     assert ran(rig) == ["rescue a", "undo a"]
 
 
-@simulated
-async def test_the_children_of_a_hook_are_undone_for_each_time_that_it_ran(rig):
-    step = job("a", POOLED, ONCE, scripts={"do": ["discard"]}, seconds=10)
-    hook = job("a-onStart", POOLED, hook_of=step)
-    with_child(hook, "child", "blocking", UNDO)
+async def run_hook_twice_and_undo(rig, step, hook, last_call):
     step.spec["onStart"] = hook.spec
     hook.parent = run = workflow(step, onFailure="Hold")
     run.members.append(hook)
     await rig.submit(run)
     for times, command in enumerate(("retry", "cancel"), 1):
-        assert await rig.until(lambda times=times: ran(rig).count("do child") == times)
+        assert await rig.until(lambda times=times: ran(rig).count(last_call) == times)
         assert await rig.until(lambda: find(rig, "Workflow", "w")["status"]["phase"] == "Held")
         await User(rig, rig.random).do(command, find(rig, "Workflow", "w"))
     assert (await finished(rig, "Workflow", "w"))["phase"] == "Compensated"
+
+
+@simulated
+async def test_the_children_of_a_hook_are_undone_for_each_time_that_it_ran(rig):
+    step = job("a", POOLED, ONCE, scripts={"do": ["discard"]}, seconds=10)
+    hook = job("a-onStart", POOLED, hook_of=step)
+    with_child(hook, "child", "blocking", UNDO)
+    await run_hook_twice_and_undo(rig, step, hook, "do child")
     done, undone = (rig.record.of(hook.members[0], role=role) for role in ("do", "undo"))
     assert [each.effect for each in undone] == [done[1].key, done[0].key]
 
@@ -128,15 +132,7 @@ async def test_each_time_that_a_hook_ran_is_undone_in_its_own_order(rig):
     with_child(hook, "second", "blocking", UNDO)
     first, second = hook.members
     second.deps = [first]
-    step.spec["onStart"] = hook.spec
-    hook.parent = run = workflow(step, onFailure="Hold")
-    run.members.append(hook)
-    await rig.submit(run)
-    for times, command in enumerate(("retry", "cancel"), 1):
-        assert await rig.until(lambda times=times: ran(rig).count("do second") == times)
-        assert await rig.until(lambda: find(rig, "Workflow", "w")["status"]["phase"] == "Held")
-        await User(rig, rig.random).do(command, find(rig, "Workflow", "w"))
-    assert (await finished(rig, "Workflow", "w"))["phase"] == "Compensated"
+    await run_hook_twice_and_undo(rig, step, hook, "do second")
     assert ran(rig)[-4:] == ["undo second", "undo first"] * 2
 
     for early, late in zip(*(rig.record.of(unit, role="undo") for unit in (second, first)), strict=True):
