@@ -1,5 +1,6 @@
 """Serving an aiohttp application for the length of a block."""
 
+import asyncio
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -19,4 +20,9 @@ async def serve(
         await web.TCPSite(runner, "127.0.0.1" if local else None, port, ssl_context=tls, backlog=1024).start()
         yield runner.addresses[0][1]
     finally:
-        await runner.cleanup()
+        try:
+            # asyncio leaks a connection that it has accepted and not yet set up when its server closes.
+            # A task that a timer wakes runs after those set-ups, and before the loop accepts again.
+            await asyncio.sleep(1e-6)
+        finally:
+            await runner.cleanup()

@@ -1,5 +1,3 @@
-import gc
-import warnings
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
@@ -49,12 +47,3 @@ def shared_page(browser):
 def page(shared_page):
     yield shared_page
     shared_page.keyboard.press("Escape")  # A test that fails may leave a dialog open.
-
-
-@pytest.fixture(autouse=True)
-def _collect_late_connections():
-    """asyncio leaves a connection unclosed if it comes just as its server stops, as a page's poll can."""
-    yield
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "unclosed (transport|<socket)", ResourceWarning)
-        gc.collect()
