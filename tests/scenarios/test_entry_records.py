@@ -3,10 +3,13 @@
 import random
 from dataclasses import replace
 from datetime import timedelta
+from unittest.mock import Mock
 
 import pytest
 
 from backstay import NotFound
+from backstay.engine.fanout import batch_job
+from backstay.runtime.batch import counting, write_pace
 from backstay.testing import Sandbox
 from backstay_worker import Discard
 from tests.scenarios.stage import POOL, Stage
@@ -26,6 +29,17 @@ def test_each_entry_counts_itself_and_those_that_have_not_run(stage):
     counts = stage.backstay.wait_all(many(stage, labels=LABELS))
     assert len({call.job._context.input["name"] for call in stage.calls}) < len(N) / 2, "they share carriers"
     assert sorted(counts) == [*range(1, len(N) + 1)]
+
+
+def test_a_report_is_parsed_once_however_often_it_is_counted(stage, monkeypatch):
+    monkeypatch.setattr(counting, "batch_job", spy := Mock(wraps=batch_job))
+    # The batch rests after each write, as a large one does, and so lags behind its carriers' reports.
+    monkeypatch.setattr(write_pace, "_SMALL", 0)
+    monkeypatch.setattr(write_pace, "_FREE_WRITES", 0)
+    stage.script("a", lambda job: min(job.count(LABELS), job.count(LABELS)))
+    assert sorted(stage.backstay.wait_all(many(stage, labels=LABELS))) == [*range(1, len(N) + 1)]
+    parsed = [call.args for call in spy.read_report.call_args_list]
+    assert 0 < len(parsed) == len(set(parsed))
 
 
 def test_an_entry_that_will_be_tried_again_still_counts(stage):

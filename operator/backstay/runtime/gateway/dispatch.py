@@ -14,7 +14,7 @@ from backstay.api.stored.journal import is_journalled
 from backstay.engine.task.artifact_rules import to_move
 from backstay.outputs.value_store import ValueLost
 from backstay.ports import BucketUnavailable, TurnedAway
-from backstay.runtime.batch.counting import unfinished_entries
+from backstay.runtime.batch.counting import EntryCounter
 from backstay.runtime.core.context import Context
 from backstay.runtime.job.inputs import Inputs
 from backstay.runtime.job.running_attempts import Executing, RunningAttempts
@@ -41,6 +41,7 @@ class Dispatch:
     ) -> None:
         self._artifacts = artifacts
         self._context, self._attempts, self._inputs, self._pools = context, attempts, inputs, pools
+        self._entries = EntryCounter(context)
         self._news: dict[PodKey, asyncio.Event] = {}
         attempts.listeners.append(self._announce)
 
@@ -113,7 +114,7 @@ class Dispatch:
 
     def count(self, namespace: str, pod: str, id_: str, labels: dict[str, str], completed: int) -> int:
         _, asker = self._require(namespace, pod, id_)
-        return unfinished_entries(self._context, asker, labels, completed) + sum(
+        return self._entries.unfinished(asker, labels, completed) + sum(
             not (is_final(job) or entries.is_carrier(job))
             and labels.items()
             <= {**job["spec"].get("labels", {}), **job["metadata"].get("labels", {})}.items()
