@@ -28,7 +28,7 @@ def reading(stage, artifacts, **first):
 
 
 def test_a_step_gets_a_part_of_a_folder(stage):
-    report = reading(stage, gets(docs="a/site:docs/", page="a/site:docs/${args.page}"))
+    report = reading(stage, gets(docs="a/site:docs/", page="a/site:./docs/${args.page}"))
     assert report.steps["b"].output == {"docs": {"index": "index", "home": "index"}, "page": "index"}
 
 

@@ -26,7 +26,7 @@ def shell(script, **fields):
 
 @only_pods
 @pytest.mark.parametrize(
-    ("path", "got"), [("d/f", "hi\n"), ("d/", {"f": "hi\n"}), (".", {"d": {"f": "hi\n"}})]
+    ("path", "got"), [("d/./f", "hi\n"), ("./d/", {"f": "hi\n"}), ("./", {"d": {"f": "hi\n"}})]
 )
 @pytest.mark.parametrize("program", [shell("true", name="a"), step("a")], ids=["command", "handler"])
 def test_a_sub_flow_stores_what_its_caller_left(stage, program, path, got):
@@ -108,7 +108,7 @@ def test_a_template_may_turn_out_to_have_no_workspace(stage):
 
 
 @only_pods
-@pytest.mark.parametrize("path", ["", "/etc", "../f", "d/../../f", "d//f", "a\0b", "${item}", "f" * 300])
+@pytest.mark.parametrize("path", ["", "/etc", "./../f", "d/../../f", "d//f", "a\0b", "${item}", "f" * 300])
 def test_a_bad_path_is_invalid(stage, path):
     with pytest.raises(Invalid, match=r"workspace\.x"):
         stage.submit(step("a", artifacts=at(path)), workspace={})

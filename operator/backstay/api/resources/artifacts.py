@@ -2,6 +2,7 @@
 
 import re
 from itertools import combinations
+from pathlib import PurePosixPath
 from typing import Annotated, NamedTuple, Self
 from urllib.parse import urlsplit
 
@@ -97,17 +98,21 @@ def _fits(path: str) -> bool:
 def _part(text: str | None) -> str | None:
     if text is None:
         return None
-    if {"", ".", ".."} & set((part := text.removesuffix("/")).split("/")):
+    if not _stays_inside(text):
         raise ValueError(f"{text!r:.80} is not a path inside an artifact: write one such as docs/index.html")
-    return part
+    return "/".join(PurePosixPath(text).parts) or None
+
+
+def _stays_inside(path: str) -> bool:
+    """An empty part is refused, since an expression that came out empty would otherwise name a parent."""
+    return {"", ".."}.isdisjoint(path.removesuffix("/").split("/"))
 
 
 def _check_workspace_path(text: str) -> None:
     if is_computed(text):
         raise ValueError("the path cannot hold an expression: write the path itself")
-    parts = text.removesuffix("/").split("/")
-    if text != "." and ({"", ".", ".."} & set(parts) or not text.isprintable() or not _fits(text)):
-        cure = "write a relative one such as dist/site, with no './' or '..', or '.' for all of it"
+    if not (_stays_inside(text) and text.isprintable() and _fits(text)):
+        cure = "write a relative one such as dist/site, with no '..', or '.' for all of it"
         raise ValueError(f"{text!r:.80} is not a path inside the workspace: {cure}")
 
 
