@@ -62,7 +62,7 @@ class Operator:
         self._records = Records(context)
         runs = RunRegistry(context, pools, self._records)
         self._records.is_live = runs.get
-        inputs = Inputs(context, runs)
+        inputs = Inputs(context, runs, attempts)
         artifacts = ArtifactCalls(context, runs)
         Jobs(context, runs, attempts, PodCreator(context, inputs), pools, artifacts)
         Batches(context)

@@ -251,6 +251,12 @@ def test_a_daemon_that_exited_before_it_was_ready_has_ended_and_must_be_removed(
     assert (process.state, process.exit_code, process.host, process.lingering) == ("Ended", 7, None, True)
 
 
+def test_a_daemon_that_is_first_seen_between_two_starts_is_still_there_once_it_is_ready():
+    tracker = PodTracker(SIGNER)
+    tracker.note(daemon(waiting("CrashLoopBackOff"), lastState=exited(1)))
+    assert tracker.note(daemon(RUNNING, 2, ready=True, lastState=exited(1))).process.lingering
+
+
 def test_a_daemon_that_has_been_ready_outlasts_its_restarts():
     tracker = PodTracker(SIGNER)
     assert tracker.note(daemon(RUNNING)).process.host is None

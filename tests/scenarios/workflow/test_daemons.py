@@ -9,11 +9,12 @@ import pytest
 from backstay import WrongState
 from backstay_worker import Discard
 from backstay_worker.runner.http_server import free_port
-from tests.scenarios.stage import ONCE, call, gate, only_pooled, step
+from tests.scenarios.stage import ONCE, call, ending, gate, only_pooled, step
 
 pytestmark = only_pooled
 
 ADDRESS = {"at": "${steps.db.output.url}"}
+GONE = "http://db.daemon-is-gone.invalid.:5432"
 # It answers with its process id, and exits on /die.
 SERVER = """
 import http.server, os, sys
@@ -36,6 +37,12 @@ def daemon(port=5432, path=None, **fields):
 def servers(backstay):
     pods = backstay._simulation.launcher._pods.values()
     return sum(bool(pod.launch.daemon and pod.process.alive and not pod.process.deleted_by) for pod in pods)
+
+
+def lose_server(stage):
+    launcher = stage.backstay._simulation.launcher
+    [place] = [place for place, pod in launcher._pods.items() if pod.launch.daemon]
+    stage.await_(launcher.stop(*place))
 
 
 def fetch(url):
@@ -97,6 +104,81 @@ def test_a_retry_does_not_redo_what_has_not_been_undone(stage, backstay):
     run.wait()
     run.retry()
     assert (run.wait().phase, stage.order) == ("Completed", ["a", "b", "undo-a", "a", "b"])
+
+
+@pytest.mark.parametrize("accumulate", [False, True])
+def test_a_late_undo_runs_with_an_address_that_leads_nowhere(stage, backstay, accumulate):
+    backstay.stub("db")
+    stage.script("undo-a", lambda job: seen.extend([job.args, job.forward.args, job.outputs["db"]]))
+    seen, args = [], {} if accumulate else {"url": ADDRESS["at"]}
+    own_undo = backstay.stub("db", undo=True)
+    steps = daemon(compensate={"command": ["true"]}), step("a", "db", undo=True, args=args)
+    backstay.undo(run := stage.run(*steps, accumulate=accumulate).name)
+    assert backstay.wait(run).phase == "Compensated"
+    assert [each["url"] for each in (*seen, own_undo.calls[0].forward.output)] == [GONE] * 4
+
+
+def test_a_sub_flow_does_not_hand_out_the_address_of_its_server(stage, backstay):
+    backstay.stub("db")
+    stage.script("b", Discard("no"))
+    stage.template("inner", daemon(), step("a", "db", undo=True, args=ADDRESS), result=ADDRESS)
+    report = stage.run(call("inner", "inner"), step("b", "inner", args={"at": "${steps.inner.output.at}"}))
+    assert report.phase == "Compensated"
+    assert [job.args["at"] for name in ("b", "undo-a") for job in stage.jobs(name)] == [GONE, GONE]
+
+
+@pytest.mark.parametrize(
+    "user",
+    [
+        step("b", args=ADDRESS),
+        step("b", args={"copied": "${steps.a.output}"}),
+        step("b", args=ADDRESS, forEach={"range": 3, "batchSize": 3}),
+        {"name": "b", "image": "x", "command": ["true"], "env": [{"name": "AT", "value": ADDRESS["at"]}]},
+        {"name": "b", "image": "x", "command": ["true"], "deps": ["db"]},
+        call("b", "inner", args=ADDRESS),
+    ],
+    ids=["arg", "copy", "batch", "env", "input file", "sub-flow"],
+)
+def test_no_step_starts_with_the_address_of_a_lost_server(stage, backstay, user):
+    backstay.stub("db")
+    stage.script("a", lambda job: f"{job.args['at']}/shop")
+    stage.template("inner", step("b", args={"at": "${args.at}"}))
+    steps = daemon(), step("a", args=ADDRESS), gate("wait"), step("c"), user
+    run = stage.submit(*steps, sequential=True, last=[step("last", args=ADDRESS)])
+    backstay.drain()
+    lose_server(stage)
+    backstay.complete(run, step="wait")
+    report = run.wait()
+    assert (report.phase, stage.order, stage.jobs("last")[0].args) == (
+        "Failed",
+        [*"ac", "last"],
+        {"at": GONE},
+    )
+    assert "the address of the daemon db, whose pod is gone" in report.message
+
+
+def test_a_server_that_is_lost_between_attempts_ends_its_user_until_the_run_is_retried(stage, backstay):
+    started = backstay.stub("db")
+    stage.script("a", ConnectionError(), None)
+    run = stage.submit(daemon(), step("a", "db", args=ADDRESS))
+    backstay.drain()
+    lose_server(stage)
+    assert (ending(run.wait().steps["a"]), stage.order) == (("Discarded", "DaemonLost"), ["a"])
+    run.retry()
+    assert (run.wait().phase, stage.order, len(started.calls)) == ("Completed", ["a", "a"], 2)
+
+
+def test_an_undo_that_was_given_the_address_is_not_resumed_with_it(stage, backstay):
+    backstay.stub("db")
+    stage.script("a", Discard("no"))
+    stage.script("undo-a", Discard("no"), None)
+    run = stage.submit(daemon(), step("a", "db", undo=True, args=ADDRESS))
+    run.wait()
+    backstay.drain()
+    run.retry()
+    assert (run.wait().steps["a"].compensation.reason, stage.undone) == ("DaemonLost", ["a"])
+    backstay.complete(run, step="a", undo=True)
+    assert run.wait().phase == "Compensated"
 
 
 def test_a_real_server_is_started_again_at_the_same_address(stage, backstay):

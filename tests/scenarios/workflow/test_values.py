@@ -2,6 +2,7 @@
 
 import pytest
 
+from backstay.api import limits
 from backstay.client.submit.build import Json
 from backstay_worker import Discard
 from tests.scenarios.stage import call, resource, step
@@ -113,6 +114,35 @@ def test_an_arg_that_no_variable_can_hold_is_in_the_input_file(backstay):
         "outputs": {},
         "attempt": 1,
     }
+
+
+@pytest.mark.parametrize("use", ['rm -r "dir/$ARG_IT"', "echo ${ARG_IT:-all}", "echo $(ARG_IT)"])
+def test_a_command_does_not_start_without_a_variable_that_it_reads(backstay, use):
+    def run(script):
+        return backstay.enqueue(None, None, {"it": "x" * 40_000, "item": 1}, command=["echo", script]).wait()
+
+    assert run("$ARG_ITEM").phase == "Completed"
+    assert (refused := run(use)).reason == "Invalid"
+    assert "$ARG_IT would be unset" in refused.message
+
+
+@pytest.mark.parametrize(
+    ("limit", "reader", "what"),
+    [
+        ("INPUT", {"image": "busybox", "command": ["true"]}, "its deps' outputs"),
+        ("STORED", step("c", when="${steps.a.output == steps.b.output}"), "the outputs that it reads"),
+    ],
+)
+def test_outputs_that_together_pass_the_limit_refuse_their_reader(stage, monkeypatch, limit, reader, what):
+    monkeypatch.setattr(limits, limit, 20_000)
+
+    def run(size):
+        stage.script("a", "x" * size)
+        return stage.run(step("a"), step("b", handler="a"), reader | {"name": "c", "deps": ["a", "b"]})
+
+    assert run(9_998).phase == "Completed"
+    assert (refused := run(9_999).steps["c"]).reason == "Invalid"
+    assert f"{what} come to more than 20000 bytes: pass less" in refused.message
 
 
 def test_digits_in_a_completion_are_kept(stage, backstay):

@@ -2,11 +2,12 @@
 
 import json
 import os
+import sys
 
 import pytest
 
 from backstay import WrongState
-from backstay.api import kinds
+from backstay.api import kinds, limits
 from backstay.api.stored import values
 from backstay.client.control import requests
 from backstay.client.namespace import Namespace
@@ -299,6 +300,18 @@ def test_a_cancel_that_comes_too_late_to_undo_says_so(stage, backstay):
 
 
 @only_pooled
+def test_an_undo_that_reads_outputs_which_no_file_holds_fails_with_the_cure(stage, monkeypatch):
+    monkeypatch.setattr(limits, "INPUT", 1000)
+    stage.script("a", "x" * 1000)
+    stage.script("b", Discard())
+    read = "import json, os; json.load(open(os.environ['BACKSTAY_INPUT']))['outputs'].get('a')"
+    undo = {"image": "python", "command": [sys.executable, "-c", read], "retry": {"maxAttempts": 1}}
+    run = stage.run(step("a"), step("b", "a", compensate=undo))
+    assert run.phase == "CompensationFailed"
+    [error] = run.steps["b"].compensation.errors
+    assert "`backstay complete --undo`: its deps' outputs come to more than 1000 bytes" in error.detail
+
+
 def test_a_command_undoes_a_handler_whose_deps_are_too_large_for_a_file(stage):
     stage.script("each", "x" * 900_000)
     stage.script("b", Discard())

@@ -120,6 +120,7 @@ class Reason(StrEnum):
     STEP_FAILED = "StepFailed", "A step's attempts are spent."
     DEADLINE_EXCEEDED = "DeadlineExceeded", "The run went past `deadline`."
     INVALID = "Invalid", "Its spec, or a value computed from it, cannot be used."
+    DAEMON_LOST = "DaemonLost", "Its input has the address of a daemon whose pod is gone."
     STATE_LOST = "StateLost", "Something that Backstay stored for it was deleted or damaged."
     NAMESPACE_TERMINATING = "NamespaceTerminating", "Its namespace is being deleted."
 

@@ -101,7 +101,7 @@ def _launch(decision: Decision, attempt: Attempt) -> AttemptResult | None:
 
 def refused(decision: Decision, trouble: PodProblem, since: datetime) -> AttemptResult | None:
     """The end of an attempt for which no pod can be had, or None while that may yet pass."""
-    if trouble.reason in (Reason.INVALID, Reason.NAMESPACE_TERMINATING):
+    if trouble.reason in (Reason.INVALID, Reason.DAEMON_LOST, Reason.NAMESPACE_TERMINATING):
         return AttemptResult("discard", trouble.reason, trouble.message, ran=False)
     patient = trouble.reason in (Reason.QUOTA_EXCEEDED, Reason.OBJECT_STORE_UNAVAILABLE)
     if not patient and decision.wake_at(start_deadline(decision.task, since)):

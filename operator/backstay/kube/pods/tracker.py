@@ -125,7 +125,7 @@ def _advance(earlier: Process | None, later: Process) -> Process:
         return replace(
             earlier,
             deleted_by=later.deleted_by,
-            lingering=later.lingering,
+            lingering=later.lingering or later.host is not None,
             collecting=later.collecting,
             output_lost=(earlier.collecting or earlier.output_lost) and not later.collecting,
             reason=Reason.EVICTED if later.reason == Reason.EVICTED else earlier.reason,

@@ -21,6 +21,7 @@ from backstay.runtime.job.running_attempts import Executing, RunningAttempts
 from backstay.runtime.object_store.artifacts import ArtifactCalls
 from backstay.runtime.pods.cache import PodKey
 from backstay.runtime.pods.pools import Pools
+from backstay.runtime.workflow.daemons import reason_for
 from backstay_worker import wire
 
 _OLD_RUNNER = "the backstay_worker in its image has no artifacts: rebuild it on this version's worker image"
@@ -210,7 +211,7 @@ class Dispatch:
         try:
             return cast(wire.Assignment, {"id": attempt.id, **await self._inputs.for_handler(job)})
         except ValueLost as error:
-            self._discard(attempt, Reason.STATE_LOST, str(error))
+            self._discard(attempt, reason_for(error, Reason.STATE_LOST), str(error))
             return None
 
     def _discard(self, attempt: Executing, reason: Reason, message: str) -> None:

@@ -18,6 +18,8 @@ from backstay.engine.workflow.step_args import ArgsError
 from backstay.outputs.value_store import ValueLost
 from backstay.runtime.batch.entry_jobs import carried
 from backstay.runtime.core.context import Context
+from backstay.runtime.job.running_attempts import RunningAttempts
+from backstay.runtime.workflow.daemons import DaemonLost
 from backstay.runtime.workflow.live_run import LiveRun
 from backstay.runtime.workflow.registry import RunRegistry
 from backstay.runtime.workflow.step_outputs import parsed_within
@@ -28,24 +30,32 @@ _MOST_SENT = 16
 
 
 class Inputs:
-    def __init__(self, context: Context, runs: RunRegistry) -> None:
-        self._context, self._runs = context, runs
+    def __init__(self, context: Context, runs: RunRegistry, attempts: RunningAttempts) -> None:
+        self._context, self._runs, self._attempts = context, runs, attempts
 
     async def for_command(self, body: Object) -> Object:
         """The whole input file. Raises ValueLost, and ArgsError if it is too large."""
         job, deps = self._resolved(body), await self._deps(body)
+        data = await self._data(body, job)
         try:
             outputs = await parsed_within(limits.INPUT, partial(self.output, body), deps, "its deps' outputs")
-        except ArgsError:
+        except (ArgsError, DaemonLost) as error:
             if not (job.spec.link and job.spec.link.role == "undo"):
                 raise
-            outputs = {}  # A handler can run with deps that no file holds, and its undo must run too.
-        return inputs.document(job, await self._data(job), outputs)
+            return inputs.document(job, data, self._in_place_of_outputs(body, error))
+        return inputs.document(job, data, outputs)
+
+    def _in_place_of_outputs(self, body: Object, error: Exception) -> str:
+        """An undo that needs none of them must run. One that looks for a key in this text fails."""
+        text = f"this undo has no `outputs`, so if it needs them use `backstay complete --undo`: {error}"
+        if attempt := self._attempts.of_job(uid_of(body)):
+            attempt.lacks_outputs = text
+        return text
 
     async def for_handler(self, body: Object) -> Object:
         """A `wire.Assignment`, less its id. Raises ValueLost."""
         job, value_store = self._resolved(body), self._context.value_store
-        namespace, deps, data = job.metadata.namespace, await self._deps(body), await self._data(job)
+        namespace, deps, data = job.metadata.namespace, await self._deps(body), await self._data(body, job)
         if programs.is_provided(job.spec.app) and job.spec.handler == "resource":
             data["args"]["$owner"] = self._owner(body)
         at_hand = {
@@ -54,6 +64,10 @@ class Inputs:
             if (text := stored and value_store.peek(namespace, stored))
         }
         outputs = {dep: values.loads(text) for dep, text in at_hand.items() if len(text) <= _SENT_AHEAD}
+        try:
+            await self._require_daemons(body, outputs)
+        except DaemonLost:
+            outputs = {}  # It asks for those that it needs.
         assignment: Object = {
             "handler": job.status and job.status.attempt and job.status.attempt.handler,
             "timeout": job.spec.timeout and job.spec.timeout.total_seconds(),
@@ -78,7 +92,11 @@ class Inputs:
     async def output(self, body: Object, name: str) -> str:
         """The output of an ancestor of the Job's step, or of one of the Job's own deps."""
         if step := await self._step(body):
-            return await step[0].outputs.text_for(step[1], name)
+            text = await step[0].outputs.text_for(step[1], name)
+            if body["spec"]["link"]["role"] != "step" and name in (gone := await step[0].daemons.stand_ins()):
+                return values.dumps(gone[name])
+            await self._require_daemons(body, text)
+            return text
         deps = await self._deps(body)
         if name not in deps:
             raise KeyError(f"{name!r} is not among this Job's deps{suggest(name, deps)}")
@@ -94,11 +112,19 @@ class Inputs:
             raise ValueLost(f"its spec or its Worker changed as it was starting: {error}") from None
         return job if spec is job.spec else job.model_copy(update={"spec": spec})
 
-    async def _data(self, job: Job) -> Object:
-        if not (job.spec.link and job.spec.link.data):
-            return {"args": inheritance.literal_args(job.spec)}
-        data = values.loads(await self._context.value_store.read(job.metadata.namespace, job.spec.link.data))
-        return {**data, "args": {**inheritance.literal_args(job.spec), **data["args"]}}
+    async def _data(self, body: Object, job: Job) -> Object:
+        data: Object = {"args": {}}
+        if stored := job.spec.link and job.spec.link.data:
+            data = values.loads(await self._context.value_store.read(job.metadata.namespace, stored))
+        data["args"] = {**inheritance.literal_args(job.spec), **data["args"]}
+        await self._require_daemons(body, [data, body["spec"].get("env")])
+        return data
+
+    async def _require_daemons(self, body: Object, given: object) -> None:
+        """Raises DaemonLost, for a daemon of any run that the Job is part of."""
+        for above in self._context.cache.lineage(body)[:-1]:
+            if live := self._runs.get(uid_of(above)):
+                await live.daemons.require_none_lost(given)
 
     def _owner(self, body: Object) -> Object:
         """For `resource.deleteWithRun`. A run's anchor outlasts the undo that deleting the run causes."""

@@ -128,6 +128,8 @@ class Jobs:
             else ""
         )
         live, attempt = self._runs.get(parent_of(body)), self._attempts.of_job(uid)
+        if failed and attempt and attempt.lacks_outputs:
+            log += f"\n{attempt.lacks_outputs}"
         if attempt and attempt.handler and context.journals.has_stalled(namespace, attempt.known_since):
             # The gateway has been holding back its orders and its inputs.
             self._attempts.restart_deadlines(attempt)

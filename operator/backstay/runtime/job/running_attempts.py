@@ -36,6 +36,8 @@ class Executing:
     """Its pod has called about its artifacts."""
     bucket_wait: str | None = None
     """Why its pod waits for the object store."""
+    lacks_outputs: str | None = None
+    """Why its input file has no outputs."""
     report: wire.Result | None = None
     interim: wire.Result | None = None
     settled: asyncio.Event = field(default_factory=asyncio.Event)

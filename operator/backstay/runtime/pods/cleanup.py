@@ -5,14 +5,13 @@ from datetime import datetime, timedelta
 
 from backstay.api import kinds
 from backstay.api.base import Object
-from backstay.api.resources.job import JobPhase
-from backstay.api.resources.status import Reason
 from backstay.api.stored.fields import is_final, parent_of, uid_of
 from backstay.engine.process import Process
 from backstay.runtime.core.context import Context
 from backstay.runtime.core.workqueue import Urgency, continue_in
 from backstay.runtime.job.running_attempts import RunningAttempts
 from backstay.runtime.pods.cache import PodKey
+from backstay.runtime.workflow.daemons import has_served
 from backstay.runtime.workflow.registry import RunRegistry
 
 # A runner exits by itself once its result is stored, and so does the container that collects an output.
@@ -63,7 +62,7 @@ class PodCleaner:
             self._unwanted_since.pop(place, None)
             return None
         job = context.cache.by_uid(process.tag.job)
-        if job and _has_served(job, process):
+        if job and has_served(job, process):
             if self._runs.is_going_above(job):
                 self._daemons.setdefault(parent_of(job), set()).add(place)
             else:
@@ -78,12 +77,3 @@ class PodCleaner:
         continue_in(Urgency.TIDYING)
         await context.launcher.stop(*place)
         return None
-
-
-def _has_served(job: Object, process: Process) -> bool:
-    """Whether it is a daemon whose step completed with its address, and not with a rescue's output."""
-    if "daemon" not in job["spec"].get("link", ()) or not (process.alive or process.lingering):
-        return False
-    status = job.get("status", {})
-    is_completed = status.get("phase") == JobPhase.COMPLETED and status.get("reason") != Reason.RESCUED
-    return bool(is_completed and status.get("pod") == process.name)

@@ -23,6 +23,7 @@ from backstay.runtime.core.context import Context
 from backstay.runtime.core.workqueue import backoff
 from backstay.runtime.job.inputs import Inputs
 from backstay.runtime.pods.refusals import pod_problem
+from backstay.runtime.workflow.daemons import reason_for
 
 
 @dataclass(slots=True)
@@ -74,7 +75,7 @@ class PodCreator:
                 await context.launcher.start(await self._describe(body, decision, pending))
             )
         except (ArgsError, ValueLost) as error:
-            pending.problem = PodProblem(Reason.INVALID, str(error), context.clock.now())
+            pending.problem = PodProblem(reason_for(error, Reason.INVALID), str(error), context.clock.now())
         except StoreError as error:
             pending.problem = pod_problem(error, context.clock.now(), pending.problem)
             if isinstance(error, Refused):
@@ -114,7 +115,7 @@ class PodCreator:
         return replace(
             launch,
             input=values.dumps(document),
-            variables=inputs.variables(document["args"]),
+            variables=inputs.variables(document["args"], task.command or ()),
             secret_input=bool(decision.link.secret),
             large_output=attempt_result.wants_large_output(task) and not launch.daemon,
         )

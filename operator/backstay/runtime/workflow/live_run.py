@@ -4,7 +4,6 @@ from contextlib import suppress
 from datetime import timedelta
 from itertools import groupby
 from operator import itemgetter
-from typing import Any
 
 from backstay.api import kinds, names
 from backstay.api.base import Object
@@ -31,6 +30,7 @@ from backstay.ports import Refused
 from backstay.runtime.core.context import Context
 from backstay.runtime.fanout.automatic import driver_for
 from backstay.runtime.fanout.driver import FanOutDriver
+from backstay.runtime.workflow.daemons import Daemons
 from backstay.runtime.workflow.step_outputs import StepOutputs
 
 # A pass starts this many steps, so that a cancel is not kept waiting by a wide graph.
@@ -58,6 +58,7 @@ class LiveRun:
         self.context, self.head, self.run = context, head, RunProgress(plan, ledger)
         self.steps = step_jobs.StepJobBuilder(self.run, head.metadata, head.owner, head.status.anchor, link)
         self.outputs = StepOutputs(context.value_store, head.metadata, self.run)
+        self.daemons = Daemons(context, self.steps)
         self.labels = {names.WORKFLOW: head.root}
         self.deadline = head.status.deadline_at
         self.start_took = timedelta()
@@ -283,6 +284,7 @@ class LiveRun:
         output = values.loads(
             await self.context.value_store.read(self.head.metadata.namespace, result.output)
         )
+        output = (await self.daemons.stand_ins()).get(node.name, output)
         data = bound.undo_data({}, output, result, self.steps.key(node, undo=False))
         key, program = bound.undo_serial_key({}), saga.runs_own_undo(node, result)
         settings = bound.settings({}, undo=True) if program else []
@@ -300,16 +302,25 @@ class LiveRun:
         await self.perform(Save(reference, text, self.steps.anchor))
 
     async def bind(self, node: Node) -> Bound:
-        outputs: dict[str, Any] = {}
+        # An undo or a `finally` step runs even if a daemon is gone, since it may have no need of that.
+        outputs = {} if self.run.role(node) == "step" else await self.daemons.stand_ins()
+        bindings = self._bindings_for(outputs)
         # During a read, another step may replace the `accumulate` merge that this one builds on.
-        while missing := [name for name in self._bindings.needs(node) if name not in outputs]:
+        while missing := [name for name in bindings.needs(node) if name not in outputs]:
             outputs |= await self.outputs.parsed(missing)
-        return self._bindings.bind(node, outputs)
+        return bindings.bind(node, outputs)
+
+    def _bindings_for(self, stand_ins: Object) -> Bindings:
+        """What has accumulated so far holds the addresses that stand-ins replace."""
+        return Bindings(self.run, self.head.scope(self.run.plan)) if stand_ins else self._bindings
 
     async def _conclude(self) -> None:
         run, meta = self.run, self.head.metadata
         try:
-            text = self._bindings.result(await self.outputs.parsed(self._bindings.needs(None)))
+            # A sub-flow's daemons are gone by the time that its caller reads the result.
+            stand_ins = await self.daemons.stand_ins(ending=True) if self.head.link else {}
+            bindings = self._bindings_for(stand_ins)
+            text = bindings.result(await self.outputs.parsed(bindings.needs(None)) | stand_ins)
             name = names.derive(f"{meta.name[:42]}-result", meta.uid, "result", run.ledger.round)
             reference = None if text == "null" else values.reference(name, secret=run.plan.secret_result)
             is_small = len(text) <= journalling.LARGEST_INLINE and not run.plan.secret_result
