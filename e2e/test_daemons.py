@@ -30,3 +30,21 @@ def test_a_daemon_is_restarted_serves_a_hook_and_the_undo_and_goes_with_its_run(
     assert [error.exit_code for error in steps["server"].errors] == [7]
     assert steps["client-finally"].phase == "Completed"
     stage.until_none("pods", labelSelector="backstay.dev/step=server")
+
+
+def test_the_address_of_a_deleted_daemon_is_handed_to_no_step(stage):
+    server = {"name": "server", **shell("httpd -f -p 8080"), "daemon": {"port": 8080}}
+    show = shell('printf \'"%s"\' "$ARG_AT" > "$BACKSTAY_OUTPUT"')
+    show["args"] = {"at": "${steps.server.output.host}"}
+    steps = server, {"name": "wait", "external": True}, {"name": "client", **show}
+    run = stage.run("lost", *steps, sequential=True, **{"finally": [{"name": "last", **show}]})
+    stage.api.wait_for_list(stage.path("jobs"), bool, labelSelector="backstay.dev/step=wait")
+
+    [pod] = stage.list("pods", labelSelector="backstay.dev/step=server")
+    stage.api.delete(stage.path("pods", pod["metadata"]["name"]))
+    stage.until_none("pods", labelSelector="backstay.dev/step=server")
+    stage.client.complete("workflow/lost", step="wait")
+
+    assert ending(stage.finished(run)) == ("Failed", "StepFailed")
+    steps = stage.client.get("workflow/lost").steps
+    assert (steps["client"].reason, steps["last"].output) == ("DaemonLost", "server.daemon-is-gone.invalid.")
