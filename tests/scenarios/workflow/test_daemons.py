@@ -168,6 +168,20 @@ def test_a_server_that_is_lost_between_attempts_ends_its_user_until_the_run_is_r
     assert (run.wait().phase, stage.order, len(started.calls)) == ("Completed", ["a", "a"], 2)
 
 
+def test_a_run_that_is_held_by_a_lost_server_is_cancelled_and_then_retried(stage, backstay):
+    backstay.stub("db")
+    stage.script("a", ConnectionError(), None)
+    run = stage.submit(daemon(), step("a", "db", undo=True, args=ADDRESS), onFailure="Hold")
+    backstay.drain()
+    lose_server(stage)
+    backstay.advance("1m")
+    assert run.get().phase == "Held"
+    run.cancel()
+    assert run.wait().phase == "Compensated"
+    run.retry()
+    assert (run.wait().phase, stage.order) == ("Completed", ["a", "undo-a", "a"])
+
+
 def test_an_undo_that_was_given_the_address_is_not_resumed_with_it(stage, backstay):
     backstay.stub("db")
     stage.script("a", Discard("no"))
