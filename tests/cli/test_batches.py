@@ -58,3 +58,21 @@ def test_run_follows_a_batch_and_names_its_dead_entries(cli, write):
     result = cli("run", write(WORKER, batch))
     assert (result.exit_code, "2/2 entries" in result.stdout) == (1, True)
     assert "the entry job/two-1 is Discarded: a bad item" in result.stderr
+
+
+def test_an_entry_that_completed_as_a_job_keeps_its_place_in_the_output(cli, backstay):
+    def second_try(job):
+        if (job.args["n"], job.attempt) == (1, 1):
+            raise ConnectionError
+        return job.args["n"]
+
+    backstay.worker("flaky", handlers={"it": second_try}, pool={"max": 1})
+    task, args = {"worker": "flaky", "handler": "it"}, [{"n": n} for n in range(3)]
+    backstay.apply(resource("JobBatch", "kept", task=task, args=args))
+    pruned = backstay.enqueue_many("flaky", "it", args)[1].name
+    backstay.advance("3d")
+    assert cli("output", "kept").stdout.split() == ["0", "1", "2"]
+    assert pruned not in [each.name for each in backstay.list()]
+
+    backstay.delete("kept-1")
+    assert "kept-1 was deleted with its output" in cli("output", "kept").stderr

@@ -7,6 +7,7 @@ from datetime import datetime
 from backstay.api import kinds, names
 from backstay.api.base import Object, parse_duration
 from backstay.api.stored import entries
+from backstay.api.stored.entries import State
 from backstay.api.stored.fields import label, moment, parent_of, uid_of
 
 _NEED_A_PERSON = ("Discarded", "Failed", "CompensationFailed")
@@ -66,10 +67,19 @@ def is_success(body: Object) -> bool:
 
 
 def weight(body: Object) -> int:
-    """What it counts for among those that a namespace keeps. An entry that became a Job counts as that."""
+    """What it counts for among those that a namespace keeps."""
     if body["kind"] != kinds.JOB_BATCH.name:
         return 1
-    return entries.ledger_of(body).count(entries.State.COMPLETED + entries.State.CANCELLED)
+    return entries.ledger_of(body).count(State.COMPLETED + State.JOB_COMPLETED + State.CANCELLED)
+
+
+def has_output_of(creator: Object, job: Object) -> bool:
+    """Whether the Job completed as an entry of that JobBatch, and so stays as long as its other outputs.
+
+    A `ttl` on the Job alone is what its author asked for.
+    """
+    is_entry = creator["kind"] == kinds.JOB_BATCH.name and is_success(job)
+    return is_entry and ("ttl" in creator["spec"] or not expiry(job))
 
 
 def needed_until(body: Object) -> datetime | None:

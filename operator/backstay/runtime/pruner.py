@@ -152,7 +152,7 @@ class Pruner:
     def _is_needed(self, body: Object) -> bool:
         context, meta = self._context, body["metadata"]
         creator = context.cache.by_uid(meta.get("annotations", {}).get(names.CREATOR))
-        if creator and _would_create_again(creator, body):
+        if creator and (_would_create_again(creator, body) or retention.has_output_of(creator, body)):
             return True
         if body["kind"] == kinds.JOB_BATCH.name:
             return bool(context.dependants.entries_of(meta["namespace"], meta["name"]))

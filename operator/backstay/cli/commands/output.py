@@ -73,6 +73,7 @@ async def _is_streamed(client: AsyncClient, run: Target, step: str | None) -> bo
     if report.kind == "JobBatch":
         if not (report.completed and report.items and report.items.succeeded == report.items.total):
             raise WrongState("not all its entries have completed: pass --items for what it has, or --failed")
+        await client.output_json(run)  # This raises if an entry's Job has been deleted with its output.
         return True
     only = MAP_STEP if [*report.steps] == [MAP_STEP] and not report.has_output else ""
     chosen: StepReport | None = report.steps.get(step or only)

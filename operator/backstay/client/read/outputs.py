@@ -47,7 +47,11 @@ async def _of_object(objects: Namespace, body: Object) -> str:
         raise WrongState(f"{state(body)}, so it has no output")
     if body["kind"] == kinds.JOB_BATCH.name:
         outputs = {item.index: item.output async for item in entry_jobs.items(objects, body)}
-        return values.dumps([outputs.get(at) for at in range(len(entries.ledger_of(body).states))])
+        ledger = entries.ledger_of(body)
+        if gone := [at for at in ledger.positions(entries.State.JOB_COMPLETED) if at not in outputs]:
+            job = entries.name_of(body["metadata"]["name"], gone[0])
+            raise Deleted(f"Job {job} was deleted with its output: read the others as items")
+        return values.dumps([outputs.get(at) for at in range(len(ledger.states))])
     if is_map(body):
         return await _of_step(objects, body, MAP_STEP)
     return await objects.value_store.read(objects.namespace, stored_output(body))
