@@ -5,8 +5,9 @@ import io
 import json
 import math
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -36,6 +37,7 @@ _ONE_WRITE = 2**20
 """aiohttp wants a larger body as a stream, so that it does not hold up the event loop."""
 
 Query = Mapping[str, str | int]
+_Send = Callable[[Credentials], Awaitable[aiohttp.ClientResponse]]
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
@@ -58,17 +60,20 @@ def _is_segment(name: str) -> bool:
     return name not in ("", ".", "..") and "/" not in name and "%" not in name and name.isascii()
 
 
-async def lines_of(content: aiohttp.StreamReader) -> AsyncGenerator[bytes]:
-    """The lines of a reply as they come, of any length and without their ends."""
-    partial = bytearray()
-    async for chunk in content.iter_any():
+async def lines_of(chunks: AsyncIterable[bytes], longest: float = math.inf) -> AsyncGenerator[bytes]:
+    """The lines of a reply as they come, without their ends. One that outgrows `longest` comes in pieces."""
+    begun = bytearray()
+    async for chunk in chunks:
         *ended, rest = chunk.split(b"\n")
         for line in ended:
-            yield bytes(partial) + line
-            partial.clear()
-        partial += rest
-    if partial:
-        yield bytes(partial)
+            yield bytes(begun) + line
+            begun.clear()
+        begun += rest
+        if len(begun) > longest:
+            yield bytes(begun)
+            begun.clear()
+    if begun:
+        yield bytes(begun)
 
 
 class Server:
@@ -117,12 +122,10 @@ class Server:
     ) -> Object:
         """With bytes for a `body`, `more_headers` gives their type."""
         data = body if isinstance(body, bytes | None) else _encode(body).encode(errors="backslashreplace")
+        send = partial(self._send, method, path, data, query or {}, seconds, more_headers or {})
         began = time.perf_counter()
         try:
-            async with (
-                self._room,
-                self._reply(method, path, data, query or {}, seconds, more_headers) as response,
-            ):
+            async with self._room, self._reply(send) as response:
                 content = await response.read()
         except StoreError as error:
             self.on_call(method, time.perf_counter() - began, error)
@@ -133,37 +136,24 @@ class Server:
         except ValueError as error:
             raise Unavailable(f"{self._credentials.server} did not answer in JSON") from error
 
-    async def lines(self, path: str, query: Query, seconds: float | None) -> AsyncGenerator[bytes]:
-        async with self._reply("GET", path, None, query, seconds) as response:
-            async for line in lines_of(response.content):
-                yield line
-
     async def chunks(
         self, path: str, query: Query, seconds: float | None, more_headers: Mapping[str, str] | None = None
     ) -> AsyncGenerator[bytes]:
         """The bytes of a reply as they come."""
-        async with self._reply("GET", path, None, query, seconds, more_headers) as response:
+        send = partial(self._send, "GET", path, None, query, seconds, more_headers or {})
+        async with self._reply(send) as response:
             async for chunk in response.content.iter_any():
                 yield chunk
 
     @asynccontextmanager
-    async def _reply(
-        self,
-        method: str,
-        path: str,
-        data: bytes | None,
-        query: Query,
-        seconds: float | None,
-        more_headers: Mapping[str, str] | None = None,
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
+    async def _reply(self, send: _Send) -> AsyncIterator[aiohttp.ClientResponse]:
         credentials = await self.credentials()
-        request = method, path, data, query, seconds, more_headers or {}
         try:
-            response = await self._send(credentials, *request)
+            response = await send(credentials)
             if response.status == 401:
                 response.release()
                 credentials = await self.credentials(refused=credentials)
-                response = await self._send(credentials, *request)
+                response = await send(credentials)
             async with response:
                 if response.status < 300:
                     yield response
@@ -180,13 +170,13 @@ class Server:
 
     async def _send(
         self,
-        credentials: Credentials,
         method: str,
         path: str,
         data: bytes | None,
         query: Query,
         seconds: float | None,
         more_headers: Mapping[str, str],
+        credentials: Credentials,
     ) -> aiohttp.ClientResponse:
         headers = [*credentials.headers(), *more_headers.items()]
         if method != "GET":

@@ -8,7 +8,6 @@ import asyncio
 import itertools
 import json
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
 from typing import Any, Literal, cast
 
 import aiohttp
@@ -40,17 +39,12 @@ class KopfStore(store.KubeStore):
                 self._on_event
             )
 
-    async def watch(
+    def watch(
         self, kind: Kind, namespace: str | None, selector: str = "", name: str | None = None
     ) -> AsyncGenerator[Listing | Change]:
-        by_kopf = kind in QUIET_KINDS and not selector and name is None
-        stream = (
-            self._from_kopf(kind, namespace) if by_kopf else super().watch(kind, namespace, selector, name)
-        )
-        async with aclosing(stream):
-            async for event in stream:
-                yield event
-                del event  # A listing would otherwise be held until the next change.
+        if kind in QUIET_KINDS and not selector and name is None:
+            return self._from_kopf(kind, namespace)
+        return super().watch(kind, namespace, selector, name)
 
     async def _from_kopf(self, kind: Kind, namespace: str | None) -> AsyncGenerator[Listing | Change]:
         collection, outage, listed = path(kind, namespace), store.Outage(kind), 0
@@ -144,7 +138,7 @@ class _ShallowLines:
         return getattr(self._content, name)
 
     async def iter_chunked(self, _size: int) -> AsyncGenerator[bytes]:
-        async for line in lines_of(self._content):
+        async for line in lines_of(self._content.iter_any()):
             yield json.dumps(replies.decode(line)).encode() + b"\n"
 
 

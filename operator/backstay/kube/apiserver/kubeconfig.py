@@ -44,9 +44,6 @@ class Context:
 class _Files(kube_config.KubeConfigMerger):
     """The client's own reading refuses UTF-16, as PowerShell writes it, and JSON with tabs."""
 
-    def __init__(self, found: list[Path]) -> None:
-        super().__init__(os.pathsep.join(map(str, found)))  # type: ignore[no-untyped-call]
-
     def load_config(self, path: str) -> None:
         self.config_files[path] = _read(Path(path))
 
@@ -70,7 +67,7 @@ def files(paths: str) -> list[Path]:
 
 def choose(found: list[Path], name: str | None) -> Context | None:
     """The named context, or else the current one, if any file has one. Raises ConfigException."""
-    merger = _Files(found)
+    merger = _Files(os.pathsep.join(map(str, found)))  # type: ignore[no-untyped-call]
     # The first file that sets it wins. The client takes the last, which may be another cluster.
     current = (config.get("current-context") for config in merger.config_files.values())
     if not (name := name or next(filter(None, current), None)):

@@ -11,7 +11,7 @@ from backstay.api.base import Object, without
 from backstay.api.kinds import Kind
 from backstay.api.stored.fields import version_of
 from backstay.kube.apiserver import protobuf, replies
-from backstay.kube.apiserver.http import Server, path
+from backstay.kube.apiserver.http import Server, lines_of, path
 from backstay.ports import Change, Conflict, Listing, NotFound, Refused, StoreError, Unavailable
 
 WATCH_SECONDS = 45
@@ -178,8 +178,8 @@ class KubeStore:
             "resourceVersion": str(since),
             "timeoutSeconds": str(WATCH_SECONDS),
         }
-        async with aclosing(self._server.lines(path(kind, namespace), query, SILENT_SECONDS)) as lines:
-            async for line in lines:
+        async with aclosing(self._server.chunks(path(kind, namespace), query, SILENT_SECONDS)) as chunks:
+            async for line in lines_of(chunks):
                 try:
                     event = replies.decode(line)
                 except ValueError as error:

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 
 from backstay.api import kinds
-from backstay.kube.apiserver.http import Server, path
+from backstay.kube.apiserver.http import Server, lines_of, path
 from backstay.kube.pods.build import MAIN
 from backstay.ports import Refused, StoreError
 
@@ -78,18 +78,11 @@ class KubeLogs:
         self, namespace: str, name: str, query: dict[str, str], seconds: float | None
     ) -> AsyncGenerator[bytes]:
         """An endless line comes in pieces, so it cannot fill the memory."""
-        rest = b""
         log = f"{path(kinds.POD, namespace, name)}/log"
         async with aclosing(self._server.chunks(log, query, seconds)) as chunks:
-            async for chunk in chunks:
-                *lines, rest = (rest + chunk).split(b"\n")
-                if len(rest) > _LONGEST_LINE:
-                    lines, rest = [*lines, rest], b""
-                for line in lines:
-                    if not line.startswith(_KUBELET_ERRORS):
-                        yield line
-        if rest and not rest.startswith(_KUBELET_ERRORS):
-            yield rest
+            async for line in lines_of(chunks, _LONGEST_LINE):
+                if not line.startswith(_KUBELET_ERRORS):
+                    yield line
 
 
 def _stamped(line: bytes, before: int) -> tuple[int, str]:
