@@ -70,6 +70,14 @@ def loads(text: str) -> Any:
         raise ValueError("the value is nested too deeply") from None
 
 
+def is_json(text: str) -> bool:
+    try:
+        loads(text)
+    except ValueError:
+        return False
+    return True
+
+
 def dumps(value: Any) -> str:
     text = _encoder.encode(value)
     if _MARK in text:

@@ -17,8 +17,8 @@ _decoder = json.JSONDecoder(parse_int=len, parse_float=len)
 
 
 class JsonList:
-    def __init__(self, source: ItemFile, read_ahead: list[str]) -> None:
-        self._source, self._text = source, "".join(read_ahead)
+    def __init__(self, source: ItemFile) -> None:
+        self._source, self._text = source, "".join(source.read_ahead)
         self._at, self._line, self._is_all_read = 0, 1, False
 
     def __iter__(self) -> Iterator[Json]:

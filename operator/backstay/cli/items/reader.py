@@ -30,7 +30,6 @@ class Items:
         delimiter: str | None = None,
     ) -> None:
         self._source, self._delimiter = ItemFile(file, name, encoding), delimiter
-        self._read_ahead: list[str] = []
         self.format = format or ("csv" if delimiter else None)
         """If it was not given, it is known once an item has been read."""
 
@@ -41,11 +40,11 @@ class Items:
     def _read(self) -> Iterator[str | Json | dict[str, str]]:
         self.format = self.format or self._recognize()
         if self.format == "json":
-            yield from JsonList(self._source, self._read_ahead)
+            yield from JsonList(self._source)
         elif self.format in ("csv", "tsv"):
-            yield from table.rows(self._source, self._read_ahead, self._delimiter, tabs=self.format == "tsv")
+            yield from table.rows(self._source, self._delimiter, tabs=self.format == "tsv")
         else:
-            for number, line in enumerate(map(str.strip, self._source.lines(self._read_ahead)), 1):
+            for number, line in enumerate(map(str.strip, self._source.lines()), 1):
                 if line:
                     item = line if self.format == "lines" else self._json(number, line)
                     yield self._source.within_limit(number, item, len(line))
@@ -63,16 +62,16 @@ class Items:
     def _recognize(self) -> Format | None:
         suffix = PurePath(self._source.name).suffix.lower()
         named = _BY_SUFFIX.get(suffix)
-        if not (first := self._next_with_text()) or named in ("csv", "tsv"):
+        if not (first := self._source.look_ahead()) or named in ("csv", "tsv"):
             return named
         if not first.startswith("["):
             if suffix == ".json" and first == "{":
                 cure = "pick out its list of items with jq, or put each item on one line with jq -c"
                 raise self._source.error(None, f"this is a JSON object, and not a list: {cure}")
             return "jsonl" if named or suffix == ".json" or first.startswith(("{", '"')) else "lines"
-        if not _is_json(first):
+        if not values.is_json(first):
             return "json"
-        if self._next_with_text():
+        if self._source.look_ahead():
             return "jsonl"
         if named:
             cure = (
@@ -80,18 +79,3 @@ class Items:
             )
             raise self._source.error(None, f"this is one JSON list: {cure}")
         return "json"
-
-    def _next_with_text(self) -> str:
-        while line := self._source.line():
-            self._read_ahead.append(line)
-            if line.strip():
-                break
-        return line.strip()
-
-
-def _is_json(text: str) -> bool:
-    try:
-        values.loads(text)
-    except ValueError:
-        return False
-    return True

@@ -22,20 +22,27 @@ class ItemFile:
     def __init__(self, file: IO[bytes], name: str, encoding: str) -> None:
         self.name, self._encoding = name, encoding
         self._text = io.TextIOWrapper(file, encoding=encoding, errors="surrogateescape")
+        self._unread = iter(lambda: self._read(whole_line=True), "")
         self._next_line = 1
         self._at_start = True
+        self.read_ahead: list[str] = []
+        """The lines that `look_ahead` has read."""
 
-    def line(self) -> str:
-        """The next line, or LONGEST characters of it. Empty at the end."""
-        return self._read(whole_line=True)
+    def look_ahead(self) -> str:
+        """The text of the next line that has any. Empty at the end."""
+        for line in self._unread:
+            self.read_ahead.append(line)
+            if line.strip():
+                return line.strip()
+        return ""
 
     def block(self) -> str:
         """The next LONGEST characters. Empty at the end."""
         return self._read(whole_line=False)
 
-    def lines(self, read_ahead: list[str]) -> Iterator[str]:
-        """Every line from the first, given those that have been read already."""
-        for number, line in enumerate(chain(read_ahead, iter(self.line, "")), 1):
+    def lines(self) -> Iterator[str]:
+        """Every line from the first, also those that were read ahead."""
+        for number, line in enumerate(chain(self.read_ahead, self._unread), 1):
             if len(line) >= LONGEST - 1:
                 raise self.error(number, f"the line is past the limit of {limits.VALUE} bytes for an item")
             yield line

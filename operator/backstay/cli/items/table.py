@@ -17,12 +17,10 @@ _DECLARED = re.compile(r'"?sep=(.)"?\n?', re.IGNORECASE)
 _NO_TITLE = "remove any title above the header"
 
 
-def rows(
-    source: ItemFile, read_ahead: list[str], delimiter: str | None, *, tabs: bool
-) -> Iterator[dict[str, str]]:
+def rows(source: ItemFile, delimiter: str | None, *, tabs: bool) -> Iterator[dict[str, str]]:
     """Empty rows are not data, and nor are empty columns that have no name."""
     csv.field_size_limit(LONGEST)
-    lines = source.lines(read_ahead)
+    lines = source.lines()
     sample = [*islice(lines, _SAMPLE_LINES)]
     if sample and (declared := _DECLARED.fullmatch(sample[0])):
         delimiter, sample[0] = delimiter or declared[1], "\n"

@@ -42,12 +42,10 @@ async def _decide(client: AsyncClient, gate: Ref, answer: str) -> bool:
         await client.complete(gate)
     elif answer.lower() in ("n", "no"):
         await client.fail(gate, "it was rejected at the terminal")
-    else:
-        try:
-            values.loads(answer)
-        except ValueError:
-            return False
+    elif values.is_json(answer):
         await client.complete(gate, Json(answer))
+    else:
+        return False
     return True
 
 
