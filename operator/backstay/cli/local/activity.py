@@ -7,11 +7,11 @@ from datetime import timedelta
 from backstay.api import kinds, names
 from backstay.api.base import Object
 from backstay.api.resources.status import Reason, WaitsOn, waits_on
-from backstay.api.stored.fields import is_final, is_idle_reminder, label, parent_of
+from backstay.api.stored.fields import is_final, is_idle_reminder, label, parent_of, uid_of
 from backstay.client.read.report import LogLine
 from backstay.concurrency import gather
 from backstay.local.machine import LocalConnection
-from backstay.ports import Change
+from backstay.mirror import Mirror
 from backstay_worker.wire import split_log_line
 
 PATIENCE = timedelta(minutes=1)
@@ -21,7 +21,7 @@ PATIENCE = timedelta(minutes=1)
 class Activity:
     def __init__(self, connection: LocalConnection) -> None:
         self._connection, self.settled = connection, connection.settled
-        self._jobs: dict[str, Object] = {}
+        self._mirrors = {kind: Mirror(self._see) for kind in kinds.WORK}
         self._job_in: dict[str, str] = {}
         self.unfinished: dict[str, Object] = {}
         """Jobs and Workflows, by UID."""
@@ -33,10 +33,8 @@ class Activity:
 
     async def refresh(self) -> None:
         """Catch up with changes that the watches have yet to deliver."""
-        for kind in kinds.WORK:
-            listing = await self._connection.store.list(kind, self._connection.namespace)
-            for body in listing.objects:
-                self._see(body, deleted=False)
+        for kind, mirror in self._mirrors.items():
+            mirror.apply(await self._connection.store.list(kind, self._connection.namespace))
 
     def questions(self) -> list[Object]:
         """The gates and the Held runs."""
@@ -70,40 +68,31 @@ class Activity:
 
     def attribute(self, process: str, text: str) -> LogLine:
         """A runner marks each line with its Job, and a command's lines are its own Job's."""
+        jobs = self._mirrors[kinds.JOB].named(self._connection.namespace)
         name, marked = self._job_in.get(process, process), split_log_line(text)
         if marked and (marked[0] == name or process not in self._job_in):
             name, attempt, text = marked
         else:
-            attempt = self._jobs.get(name, {}).get("status", {}).get("attempts", 1)
-        if (job := self._jobs.get(name)) is None:
+            attempt = jobs.get(name, {}).get("status", {}).get("attempts", 1)
+        if (job := jobs.get(name)) is None:
             return LogLine(name, None, None, attempt, text)
         return LogLine(name, step_of(job), label(job, names.ROLE), attempt, text)
 
     async def _track(self, kind: kinds.Kind) -> None:
         async for event in self._connection.store.watch(kind, self._connection.namespace):
-            if isinstance(event, Change):
-                self._see(event.object, deleted=event.deleted)
-            else:
-                for body in event.objects:
-                    self._see(body, deleted=False)
+            self._mirrors[kind].apply(event)
             self.changed.set()
 
-    def _see(self, body: Object, *, deleted: bool) -> None:
-        uid, name = body["metadata"]["uid"], body["metadata"]["name"]
-        if deleted or is_final(body):
-            self.unfinished.pop(uid, None)
+    def _see(self, old: Object | None, new: Object | None) -> None:
+        body = new or old or {}
+        if new is None or is_final(new):
+            self.unfinished.pop(uid_of(body), None)
         else:
-            self.unfinished[uid] = body
-        if body["kind"] != "Job":
-            return
-        attempt = body.get("status", {}).get("attempt", {})
-        if deleted:
-            self._jobs.pop(name, None)
+            self.unfinished[uid_of(body)] = body
+        if new is None:
             self._job_in.pop(_status(body, "pod") or "", None)
-        else:
-            self._jobs[name] = body
-            if attempt and "pool" not in attempt:
-                self._job_in[attempt["pod"]] = name
+        elif (attempt := new.get("status", {}).get("attempt")) and "pool" not in attempt:
+            self._job_in[attempt["pod"]] = new["metadata"]["name"]
 
 
 def step_of(job: Object) -> str | None:
