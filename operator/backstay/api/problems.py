@@ -118,15 +118,10 @@ def parse(model: type[M], data: object, path: Path = ()) -> M:
     try:
         return model.model_validate(data, strict=True, by_alias=True, by_name=False)
     except ValidationError as error:
-        raise Invalid(explain(model, error, path)) from None
-
-
-def explain(model: type[BaseModel], error: ValidationError, path: Path = ()) -> list[Problem]:
-    """The problems behind a failed validation of `model`."""
-    return [
-        Problem((*path, *(part for part in detail["loc"] if part != "[key]")), _message(model, detail))
-        for detail in error.errors(include_url=False)
-    ]
+        raise Invalid(
+            Problem((*path, *(part for part in detail["loc"] if part != "[key]")), _message(model, detail))
+            for detail in error.errors(include_url=False)
+        ) from None
 
 
 def _message(model: type[BaseModel], detail: ErrorDetails) -> str:

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Any
 
 from backstay.api.base import Object, Resource
 from backstay.api.manifests import load
@@ -57,7 +56,9 @@ def examine(
     """`cluster` is all else that can be named, and `args` are the command line's. None means not known."""
     known, findings = definitions(manifests, cluster), Findings([*manifests.problems, *_twins(manifests)])
     found = [(each, [*_problems(each, known, images, args)]) for each in manifests.documents]
-    faulty = {_identity(each): own for each, own in found if not each.resource or _definite(own)}
+    faulty = {
+        _identity(each): own for each, own in found if not each.resource or not all(map(_is_missing, own))
+    }
     for document, problems in found:
         for problem in document.place(problems):
             if _is_echo(problem, document, faulty):
@@ -191,26 +192,13 @@ def _salvage(document: Document) -> Resource | None:
             return parse(model, body)
         except Invalid as error:
             for problem in error.problems:
-                _remove(body, problem.path)
+                if problem.path[-2:-1] != ("workers",):
+                    load.drop(body, problem.path)
     return None
-
-
-def _remove(value: Any, path: Path) -> None:
-    try:
-        for part in path[:-1]:
-            value = value[part]
-        if isinstance(value, dict) and path[-2:-1] != ("workers",):
-            del value[path[-1]]
-    except (LookupError, TypeError):
-        pass
 
 
 def _is_missing(problem: Problem) -> bool:
     return _MISSING.search(problem.message) is not None
-
-
-def _definite(problems: list[Problem]) -> bool:
-    return not all(map(_is_missing, problems))
 
 
 def _is_near_miss(problem: Problem, document: Document) -> bool:

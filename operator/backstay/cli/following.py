@@ -35,7 +35,7 @@ async def follow(
                 display.update(report)
                 if not report.final:
                     # The reports of a large run are costly, and a local operator needs the processor more.
-                    await asyncio.sleep(_rest(len(report.steps), time.process_time() - began))
+                    await asyncio.sleep(min(10 * (time.process_time() - began), len(report.steps) / 2_000))
                 began = time.process_time()
         return report
 
@@ -51,10 +51,6 @@ async def until_final(
 ) -> list[Report]:
     async with showing(progress_stream(form)) as display:
         return await follow(client, targets, display, outputs=outputs)
-
-
-def _rest(steps: int, spent: float) -> float:
-    return min(10 * spent, steps / 2_000)
 
 
 def present(reports: Sequence[Report], form: str | None, flags: str | None) -> int:

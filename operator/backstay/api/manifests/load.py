@@ -187,16 +187,17 @@ def _parse_without_nulls(model: type[Resource], body: Object) -> Resource:
         known = (
             problem.path for problem in error.problems if not problem.message.startswith("unknown field")
         )
-        if not sum(_drop_null(body, path) for path in known):
+        if not sum(drop(body, path, if_null=True) for path in known):
             raise
     return parse(model, body)
 
 
-def _drop_null(value: Any, path: Path) -> bool:
+def drop(value: Any, path: Path, *, if_null: bool = False) -> bool:
+    """Remove the field at `path`. Returns whether it did."""
     try:
         for part in path[:-1]:
             value = value[part]
-        if isinstance(value, dict) and value[path[-1]] is None:
+        if isinstance(value, dict) and (value[path[-1]] is None or not if_null):
             del value[path[-1]]
             return True
     except (LookupError, TypeError):

@@ -8,6 +8,7 @@ from backstay.cli import cluster, formats, scope
 from backstay.cli.terminal import Stream, count
 from backstay.cli.views import details, rows
 from backstay.client.async_client import AsyncClient
+from backstay.client.read.rows import Row
 
 _all = click.option("--all", "everything", is_flag=True, help="The whole dead set.")
 
@@ -40,22 +41,14 @@ def dead(**_: object) -> None:
 @click.option("--errors", is_flag=True, help="Add each Job's errors, with their tracebacks.")
 @formats.option
 @cluster.with_client
-async def listing(
-    client: AsyncClient,
-    jobs: tuple[str, ...],
-    selector: str | None,
-    queue: str | None,
-    limit: int | None,
-    errors: bool,
-    form: str | None,
-) -> None:
+async def listing(client: AsyncClient, errors: bool, form: str | None, **filters: Any) -> None:
     """List dead Jobs in the order they died.
 
     \b
     Example:
       backstay dead list --queue mail --errors
     """
-    found = await client.dead.list(*jobs, labels=selector or "", queue=queue, limit=limit)
+    found = await _find(client, **filters)
     stream, now = Stream.out(), datetime.now(UTC)
     if form:
         formats.emit(form, ((f"job/{row.name}", row.dump()) for row in found))
@@ -63,27 +56,24 @@ async def listing(
         Stream.err().say(f"No dead Jobs were found in the namespace {client.namespace}.")
     else:
         stream.write(rows.dead(found, now), crop=True)
-        for row in found if errors or jobs else ():
+        for row in found if errors or filters["jobs"] else ():
             stream.write([[], *details.history(row.name, row.errors, now)] if row.errors else [])
 
 
-async def _choose(
-    client: AsyncClient,
-    verb: str,
-    jobs: tuple[str, ...],
-    selector: str | None,
-    queue: str | None,
-    limit: int | None,
-    everything: bool,
-    yes: bool,
-) -> list[str]:
+async def _find(
+    client: AsyncClient, jobs: tuple[str, ...], selector: str | None, queue: str | None, limit: int | None
+) -> list[Row]:
+    return await client.dead.list(*jobs, labels=selector or "", queue=queue, limit=limit)
+
+
+async def _choose(client: AsyncClient, verb: str, everything: bool, yes: bool, **filters: Any) -> list[str]:
     """The UIDs of the Jobs that were agreed to, since others may die while the question stands."""
-    if not (jobs or selector or queue or everything) and limit is None:
+    if not (everything or any(filters.values())) and filters["limit"] is None:
         raise click.UsageError("choose Jobs: by name, or with -l, --queue, --limit or --all")
-    found = await client.dead.list(*jobs, labels=selector or "", queue=queue, limit=limit)
+    found = await _find(client, **filters)
     if not found:
         Stream.err().say("No dead Jobs match, so nothing was changed.")
-    elif not (jobs or yes):
+    elif not (filters["jobs"] or yes):
         await cluster.confirm(f"{verb} {count(len(found), 'dead Job')}", [row.name for row in found], client)
     return [row.uid for row in found]
 

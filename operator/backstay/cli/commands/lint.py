@@ -1,3 +1,4 @@
+import sys
 from dataclasses import replace
 
 import click
@@ -17,10 +18,7 @@ from backstay.client.submit.build import Json
     "-o", "--output", "form", type=click.Choice(["json", "yaml"]), help="Print each finding as this."
 )
 @scope.ignored
-@click.pass_context
-def lint(
-    ctx: click.Context, files: tuple[str, ...], more: tuple[str, ...], strict: bool, form: str | None
-) -> None:
+def lint(files: tuple[str, ...], more: tuple[str, ...], strict: bool, form: str | None) -> None:
     """Report every mistake in manifests, with its file and line. It needs no cluster.
 
     What depends on where they will run is only noted: a Worker, a template or a dep that is not in these
@@ -46,7 +44,7 @@ def lint(
         formats.emit(form, (("", _record(level, each)) for level, each in graded))
     else:
         _print(mistakes, notes, len(manifests.documents))
-    ctx.exit(2 if mistakes else 0)
+    sys.exit(2 if mistakes else 0)
 
 
 def _record(level: str, problem: Problem) -> dict[str, object]:

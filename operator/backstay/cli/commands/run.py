@@ -1,5 +1,6 @@
 import asyncio
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -41,9 +42,7 @@ _USED = {(kind.api_version, kind.name) for kind in (*kinds.OWN, kinds.SECRET, ki
 @click.option("--port", type=click.IntRange(0, 65535), metavar="N", default=0, help="The dashboard's port.")
 @formats.option
 @scope.flag("namespace", help="The namespace that steps are told they are in.")
-@click.pass_context
 def run(
-    ctx: click.Context,
     files: tuple[str, ...],
     more: tuple[str, ...],
     args: Json,
@@ -91,7 +90,7 @@ def run(
         artifacts=artifacts,
         ui_port=port if ui else None,
     )
-    ctx.exit(asyncio.run(session.run()))
+    sys.exit(asyncio.run(session.run()))
 
 
 def _variable(given: str) -> tuple[str, str]:

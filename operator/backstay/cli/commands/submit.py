@@ -1,4 +1,5 @@
 import asyncio
+import sys
 
 import click
 
@@ -27,9 +28,7 @@ from backstay.ports import Refused
 @click.option("-w", "--wait", is_flag=True, help="Follow the work until it ends.")
 @formats.option
 @scope.cluster
-@click.pass_context
 def submit(
-    ctx: click.Context,
     files: tuple[str, ...],
     more: tuple[str, ...],
     args: Json,
@@ -64,7 +63,7 @@ def submit(
             return await following.conclude(client, started, form, wait=wait)
 
     try:
-        ctx.exit(asyncio.run(act()))
+        sys.exit(asyncio.run(act()))
     except NoCluster:
         checks.examine(manifests, None, images=True, args=args).require_none()
         raise
