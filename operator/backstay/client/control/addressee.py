@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from backstay.api import kinds, names
+from backstay.api import kinds, names, selector
 from backstay.api.base import Object
 from backstay.api.problems import suggest
 from backstay.api.stored.fields import is_final, label, parent_of, uid_of, version_of
@@ -11,7 +11,6 @@ from backstay.client.namespace import Namespace, split_step, state
 from backstay.client.read import stored_run
 from backstay.client.read.descendants import Descendants
 from backstay.client.ref import Ref, Target
-from backstay.client.submit import build
 from backstay.concurrency import gather_some
 from backstay.ports import NotFound
 
@@ -130,7 +129,7 @@ def _one_of(jobs: list[Object], name: str) -> Object:
 
 async def _children_named(objects: Namespace, name: str, *, undo: bool) -> list[Object]:
     """The children that handlers registered under a name. A declared step is never found without its run."""
-    if not build.is_step_name(name):
+    if not selector.is_value(name):
         return []
 
     async def is_child(job: Object) -> bool:

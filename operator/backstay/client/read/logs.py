@@ -24,6 +24,8 @@ from backstay.ports import Unavailable
 _PAUSE = 0.25
 _BUFFER = 1000
 _NOT_STARTED = datetime.max.replace(tzinfo=UTC)
+_Heard = asyncio.Queue[LogLine | None]
+"""None wakes the reader when no more will come."""
 
 
 async def lines(
@@ -37,11 +39,11 @@ async def lines(
             async with aclosing(reader.unread(root)) as so_far:
                 async for line in so_far:
                     yield line
-        heard: asyncio.Queue[LogLine] = asyncio.Queue(_BUFFER)
+        heard: _Heard = asyncio.Queue(_BUFFER)
         follower = asyncio.create_task(_follow(objects, root, reader, heard))
         try:
             while not (follower.done() and heard.empty()):
-                if (next_line := await _next(heard, follower)) is not None:
+                if (next_line := await heard.get()) is not None:
                     yield next_line
         finally:
             await stop([follower])
@@ -173,18 +175,7 @@ async def _lines_of(
         yield line
 
 
-async def _next(heard: asyncio.Queue[LogLine], follower: asyncio.Task[Object]) -> LogLine | None:
-    if not heard.empty():
-        return heard.get_nowait()
-    getter = asyncio.create_task(heard.get())
-    try:
-        await asyncio.wait([getter, follower], return_when=asyncio.FIRST_COMPLETED)
-        return getter.result() if getter.done() else None
-    finally:
-        await stop([getter])
-
-
-async def _follow(objects: Namespace, root: Object, reader: _Reader, heard: asyncio.Queue[LogLine]) -> Object:
+async def _follow(objects: Namespace, root: Object, reader: _Reader, heard: _Heard) -> Object:
     """Pass on lines until the root is final, and return it. The last few may be left unread."""
     descendants, relays = LiveDescendants(objects, root, nested=True), dict[PodLog, asyncio.Task[None]]()
     try:
@@ -203,10 +194,12 @@ async def _follow(objects: Namespace, root: Object, reader: _Reader, heard: asyn
                         relays[pod] = asyncio.create_task(_relay(pod, heard))
     finally:
         await stop(relays.values())
+        if heard.empty():
+            heard.put_nowait(None)
     return root
 
 
-async def _relay(pod: PodLog, heard: asyncio.Queue[LogLine]) -> None:
+async def _relay(pod: PodLog, heard: _Heard) -> None:
     """Reads again while the pod is busy, since it has no log until its container starts."""
     while True:
         busy = pod.busy

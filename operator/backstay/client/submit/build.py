@@ -117,14 +117,6 @@ def checked_name(name: str) -> str:
     return name
 
 
-def is_step_name(name: str) -> bool:
-    try:
-        Step(name=name)
-    except ValueError:
-        return False
-    return True
-
-
 def encode(value: object, *path: str | int) -> str:
     """The JSON text of args, an output or an item."""
     try:
