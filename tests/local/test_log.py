@@ -4,7 +4,7 @@ from backstay.local.log import KEPT, LONGEST_LINE, Log
 
 
 async def collect(lines):
-    return [line async for line in lines]
+    return [line async for _, line in lines]
 
 
 def test_lines_survive_any_split_of_the_bytes():
@@ -34,7 +34,7 @@ def test_following_ends_with_the_process():
         log = Log()
         log.feed(b"one\n")
         lines = log.read(follow=True)
-        first = await anext(lines)
+        _, first = await anext(lines)
         rest = asyncio.create_task(collect(lines))
         log.feed(b"two\nthree")
         log.close()

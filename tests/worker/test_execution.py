@@ -23,7 +23,7 @@ class Services:
 
 
 def run(function, services=None, **fields):
-    return execute(assignment(**fields), function, services or Services())
+    return execute(assignment(**fields), function, services or Services(), wait=asyncio.run)
 
 
 def raises(error):
@@ -90,7 +90,7 @@ def test_the_traceback_is_the_handlers_and_is_bounded():
 
 def test_reraise_lets_the_exception_out():
     with pytest.raises(Snooze):
-        execute(assignment(), raises(Snooze(1)), Services(), reraise=True)
+        execute(assignment(), raises(Snooze(1)), Services(), wait=asyncio.run, reraise=True)
 
 
 def test_async_handlers():

@@ -142,7 +142,7 @@ class LocalLauncher:
         self, namespace: str, name: str, *, follow: bool, last: int | None = None
     ) -> AsyncGenerator[str]:
         """A local log is short already, so `last` is not applied."""
-        async for line in self._existing(namespace, name).log.read(follow=follow):
+        async for _, line in self._existing(namespace, name).log.read(follow=follow):
             yield line
 
     async def follow_log(self, namespace: str, name: str, since: int) -> AsyncGenerator[tuple[int, str]]:

@@ -41,13 +41,9 @@ class Log:
     def tail(self) -> str:
         return "\n".join([*self._lines, self._partial]).rstrip("\n")[-limits.DETAIL :]
 
-    async def read(self, *, follow: bool) -> AsyncIterator[str]:
-        async for _, line in self._numbered(follow=follow):
-            yield line
-
     async def copy(self) -> AsyncIterator[tuple[int, str]]:
         """Follow it for the object store, giving each line with its number."""
-        async for number, line in self._numbered(follow=True):
+        async for number, line in self.read(follow=True):
             yield number, line
             self._copied = max(self._copied, number + 1)
             self._copied_more.set()
@@ -60,7 +56,8 @@ class Log:
             self._copied_more.clear()
             await self._copied_more.wait()
 
-    async def _numbered(self, *, follow: bool) -> AsyncIterator[tuple[int, str]]:
+    async def read(self, *, follow: bool) -> AsyncIterator[tuple[int, str]]:
+        """The lines that are kept, each with its number."""
         seen = 0
         while True:
             changed, last = self._changed, self._closed or not follow

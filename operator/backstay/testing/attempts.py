@@ -126,20 +126,12 @@ class Attempts:
         assignment: wire.Assignment,
         handlers: Handler | Mapping[str, Handler],
         services: Services,
-        *,
-        reraise: bool = False,
-        on_item_failure: Callable[[int], None] = lambda position: None,
+        **options: Any,
     ) -> wire.Result:
+        """The runner's `execute`, with any of its options."""
         with outside_any_loop():
             try:
-                return execute(
-                    assignment,
-                    handlers,
-                    services,
-                    reraise=reraise,
-                    wait=self._await,
-                    on_item_failure=on_item_failure,
-                )
+                return execute(assignment, handlers, services, wait=self._await, **options)
             finally:
                 if loop := self._handler_loop:  # A runner would replace the process that holds these tasks.
                     loop.cancel(loop.app_tasks())

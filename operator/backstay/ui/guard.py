@@ -8,7 +8,7 @@ import hmac
 import re
 
 from aiohttp import web
-from aiohttp.typedefs import Handler, Middleware
+from aiohttp.typedefs import Handler
 
 # Any port, so that the dashboard can be reached through an SSH tunnel.
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost)(:[0-9]{1,5})?")
@@ -30,11 +30,6 @@ _HEADERS = {
 
 
 def protect(app: web.Application, token: str) -> None:
-    app.middlewares.insert(0, _gate(token))
-    app.on_response_prepare.append(_add_headers)
-
-
-def _gate(token: str) -> Middleware:
     expected = f"Bearer {token}".encode()
 
     @web.middleware
@@ -51,7 +46,8 @@ def _gate(token: str) -> Middleware:
             raise web.HTTPUnauthorized(text="open the address that the command printed: it holds the token")
         return await handler(request)
 
-    return gate
+    app.middlewares.insert(0, gate)
+    app.on_response_prepare.append(_add_headers)
 
 
 async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:

@@ -22,7 +22,6 @@ class MirroredStore:
         self.write_status = store.write_status
 
     async def list(self, kind: Kind, namespace: str | None, selector: str = "") -> Listing:
-        chosen = selectors.parse(selector)
         if (kind, namespace) not in self._followers:
             events, mirror = self._store.watch(kind, namespace), Mirror()
             self._followers[kind, namespace] = mirror, Follower(events, mirror.apply, self.announce)
@@ -33,8 +32,7 @@ class MirroredStore:
             # The watch was refused. The next listing tries again.
             self._followers.pop((kind, namespace), None)
             raise
-        found = [body for body in mirror if chosen.matches(body["metadata"].get("labels", {}))]
-        return Listing(found, mirror.version, namespace)
+        return Listing(selectors.matching(selector, mirror), mirror.version, namespace)
 
     def announce(self) -> None:
         self.changed.set()

@@ -26,8 +26,8 @@ def execute(
     handlers: Handler | Mapping[str, Handler],
     services: Services,
     *,
+    wait: Waiter,
     reraise: bool = False,
-    wait: Waiter | None = None,
     batch_progress: BatchProgress | None = None,
     failures: ItemFailures | None = None,
     on_item_failure: Callable[[int], None] = lambda position: None,
@@ -35,8 +35,8 @@ def execute(
 ) -> wire.Result:
     """Run an assignment with a function, or with the handler that it names in `handlers`.
 
-    `reraise` lets out whatever the handler raises, Retry and the like included. `wait` runs an `async def`
-    handler to its end; by default that is a new event loop, so the calling thread must not be running one.
+    `wait` runs an `async def` handler to its end.
+    `reraise` lets out whatever the handler raises, Retry and the like included.
     A batch resumes from `batch_progress`, and pauses when `failures` asks for a new process.
     `on_item_failure` is called as soon as one of a batch's first failures happens.
     `next_item` is called between the items of an automatic batch, and says whether another may begin.
@@ -46,7 +46,6 @@ def execute(
         if assignment["handler"] not in handlers:
             return result_of(assignment["id"], _unknown(assignment["handler"], handlers))
         handlers = handlers[assignment["handler"]]
-    wait = wait or _wait_in_new_loop
     if "artifacts" in assignment:
         from backstay_worker.artifacts.handler_folder import with_folder
 
@@ -187,12 +186,3 @@ def _unknown(name: str, handlers: Mapping[str, Handler]) -> wire.Ending:
         hint = "decorate a function with @handler"
     message = shorten(f"the app has no handler {name!r}: {hint}", wire.MAX_MESSAGE)
     return {"outcome": "discard", "started": False, "reason": wire.UNKNOWN_HANDLER, "message": message}
-
-
-def _wait_in_new_loop(awaitable: Awaitable[Any]) -> Any:
-    import asyncio
-
-    async def main() -> Any:
-        return await awaitable
-
-    return asyncio.run(main())
