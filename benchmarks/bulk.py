@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from backstay import AsyncClient, Client, JobFailed
+from backstay.api.stored import entries
 from benchmarks import durable, floors, meters, oban, work
 from benchmarks.cluster import Cluster
 from benchmarks.figures import Figure
@@ -109,13 +110,15 @@ def chain(session: Session) -> None:
     cluster, count = session.cluster, session.sized(100)
     write, client = floors.update(session), cluster.warm_client
 
+    def has_ended(batches: list[work.Object]) -> bool:
+        """All links but the first are entries."""
+        ledgers = map(entries.ledger_of, batches)
+        done = sum(each.count(entries.State.COMPLETED + entries.State.JOB_COMPLETED) for each in ledgers)
+        return done == count - 1
+
     def run() -> None:
         client.enqueue(work.WORKER, "recurse", {"left": count - 1, "every": count})
-        cluster.api.wait_for_list(
-            cluster.path("jobs"),
-            lambda jobs: sum("finishedAt" in job["status"] for job in jobs) >= count,
-            work.PATIENCE,
-        )
+        cluster.api.wait_for_list(cluster.path("jobbatches"), has_ended, work.PATIENCE)
 
     figure = cluster.measure(f"{count} jobs, each enqueued by the last", run, count, session.runs)
     session.report(figure.per(count, "job").times(write, most=3))

@@ -7,7 +7,7 @@ import sys
 import time
 from contextlib import nullcontext
 
-from tests.simulation import batches, scenario
+from tests.simulation import batches, chains, scenario
 from tests.simulation.sabotage import SABOTAGE
 
 
@@ -43,8 +43,9 @@ def main():
     parser.add_argument("--first", action="store_true", help="stop at the first seed that fails")
     parser.add_argument("--without", choices=SABOTAGE, help="take this safeguard out of the operator")
     parser.add_argument("--batches", action="store_true", help="run JobBatches in place of workflows")
+    parser.add_argument("--chains", action="store_true", help="run Jobs that each enqueue the next")
     args = parser.parse_args()
-    simulate = (batches if args.batches else scenario).simulate
+    simulate = (batches if args.batches else chains if args.chains else scenario).simulate
     if os.environ.get("PYTHONHASHSEED") != "0":
         # The order of a set of strings decides which of two ready things goes first.
         os.execve(sys.executable, sys.orig_argv, {**os.environ, "PYTHONHASHSEED": "0"})

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from backstay import AsyncClient, Deleted, JobFailed, NotFound, WrongState
 from backstay.api import kinds
 from backstay.client.connection import Connection
-from tests.simulation import loop, sizes
+from tests.simulation import leftovers, loop, sizes
 from tests.simulation.faults import RATES
 from tests.simulation.referee import Referee
 from tests.simulation.rig import running_rig
@@ -15,7 +15,7 @@ from tests.simulation.scenario import a_bad_moment
 from tests.simulation.units import NAMESPACE, Unit, manifest
 from tests.simulation.workloads import WORKERS
 
-_SCRIPTS = (
+SCRIPTS = (
     ["retry", "complete"],
     ["retry"],
     ["discard"],
@@ -70,40 +70,48 @@ async def _play(seed):
     dice = random.Random(seed)
     async with running_rig(seed) as rig:
         rig.referee = BatchReferee(rig)
-        rig.referee.limits = {"default": dice.choice((1, 3, 50))}
-        await rig.store.create(manifest("Queue", "default", {"concurrency": rig.referee.limits["default"]}))
-        for name, spec in WORKERS.items():
-            await rig.store.create(manifest("Worker", name, spec))
-        await rig.operator.ready.wait()
+        await set_up(rig, dice)
         async with AsyncClient(Connection(rig.store, None, NAMESPACE, rig.clock)) as client:
-            share = dice.choice((0.25, 0.5, 0.8))
-            rig.faults.rates = {
-                fault: most * dice.random() for fault, most in RATES.items() if dice.random() < share
-            }
             batches = [await _submit(rig, client, dice, f"b{number}") for number in range(dice.randint(1, 3))]
-            for _ in range(dice.randint(2, 7)):
-                await a_bad_moment(rig, dice)
-                if rig.is_up and rig.faults.strikes("crash", "between writes"):
-                    rig.crash()
-                if dice.random() < 0.4:
-                    with suppress(NotFound, WrongState):
-                        await _command(rig, client, dice, dice.choice(batches))
-            await rig.until(lambda: not _unfinished(rig), 40)
-            rig.faults.rates = {}
-            if await rig.until(lambda: not (rig.faults.in_flight or _unfinished(rig))):
+            if await storm(rig, dice, lambda: _command(rig, client, dice, dice.choice(batches))):
                 for batch in batches:
                     rig.referee.object([each async for each in _judge(rig, client, batch)])
-            elif not rig.referee.violations:
-                rig.referee.object([f"stuck: {_unfinished(rig)}"])
         if not rig.referee.violations:
-            await _clear(rig)
+            await clear(rig)
     return rig
+
+
+async def set_up(rig, dice):
+    rig.referee.limits = {"default": dice.choice((1, 3, 50))}
+    await rig.store.create(manifest("Queue", "default", {"concurrency": rig.referee.limits["default"]}))
+    for name, spec in WORKERS.items():
+        await rig.store.create(manifest("Worker", name, spec))
+    await rig.operator.ready.wait()
+    share = dice.choice((0.25, 0.5, 0.8))
+    rig.faults.rates = {fault: most * dice.random() for fault, most in RATES.items() if dice.random() < share}
+
+
+async def storm(rig, dice, command):
+    """Crashes and commands, and then a calm. Returns whether all the work has ended."""
+    for _ in range(dice.randint(2, 7)):
+        await a_bad_moment(rig, dice)
+        if rig.is_up and rig.faults.strikes("crash", "between writes"):
+            rig.crash()
+        if dice.random() < 0.4:
+            with suppress(NotFound, WrongState):
+                await command()
+    await rig.until(lambda: not unfinished(rig, "Job", "JobBatch"), 40)
+    rig.faults.rates = {}
+    has_ended = await rig.until(lambda: not (rig.faults.in_flight or unfinished(rig, "Job", "JobBatch")))
+    if not (has_ended or rig.referee.violations):
+        rig.referee.object([f"stuck: {unfinished(rig, 'Job', 'JobBatch')}"])
+    return has_ended
 
 
 async def _submit(rig, client, dice, name):
     count = dice.choice((1, 5, 12, 30))
     batch = Batch(name, seconds=dice.choice((0.001, 0.03, 0.03, 1)))
-    batch.by_entry = {at: dice.choice(_SCRIPTS) for at in range(count) if dice.random() < 0.12}
+    batch.by_entry = {at: dice.choice(SCRIPTS) for at in range(count) if dice.random() < 0.12}
     retry = {"maxAttempts": dice.randint(1, 2), "backoff": "1s", "maxInterruptions": 100}
     task = {
         "worker": "pod" if count < 12 and dice.random() < 0.2 else "pool",
@@ -134,8 +142,8 @@ async def _command(rig, client, dice, batch):
         )
 
 
-def _unfinished(rig):
-    bodies = rig.store.everything("Job", "JobBatch")
+def unfinished(rig, *of):
+    bodies = rig.store.everything(*of)
     return [body["metadata"]["name"] for body in bodies if "finishedAt" not in body.get("status", {})]
 
 
@@ -167,10 +175,11 @@ async def _judge(rig, client, batch):
             yield f"lost: {job.name} {ending}, after {[each.outcome for each in calls]}"
 
 
-async def _clear(rig):
+async def clear(rig):
     def left():
         bodies = rig.store.everything("Job", "JobBatch", "ConfigMap")
-        return [*(body["metadata"]["name"] for body in bodies), *rig.cluster.pods]
+        named = (body["metadata"]["name"] for body in bodies)
+        return [*named, *rig.cluster.pods, *leftovers.in_journal(rig.store)]
 
     for body in rig.store.everything("JobBatch", "Job"):
         meta = body["metadata"]

@@ -124,9 +124,12 @@ class StoredJournal:
             self._rig.trace("journal", f"{'reopens' if families[root] else 'opens'} the family of {root}")
         for root in sorted(before.keys() - families.keys()):
             self._rig.trace("journal", f"closes the family of {root}")
-            status = (self._rig.store.by_uid(root) or {}).get("status", {})
+            body = self._rig.store.by_uid(root) or {}
+            status = body.get("status", {})
             kept = self._heads.get(f"record-{root}")
             is_whole = kept and kept.get("finishedAt") == status.get("finishedAt")
+            if body.get("kind") == "JobBatch":
+                is_whole = "finishedAt" in status
             if status.get("journalled") and not (is_whole or self._rig.referee.has_loss):
                 self._rig.referee.object([f"lost: the family of {root} was closed with no record"])
 

@@ -85,7 +85,7 @@ class Execution:
         return f"{self} says {SECRET if self.knows_secret else self.unit.complaint}"
 
     def children(self):
-        registered = []
+        registered = self.unit.enqueued_by(self)
         for child in self.unit.members_for(self.item) if self.role == "do" else ():
             task = dict(child.spec)
             args = {**self._signature, "unit": child.name, "item": self.item, "parent": self.number}

@@ -48,9 +48,10 @@ def test_rare_faults_stay_mended(seed):
     assert done.returncode == 0, done.stdout
 
 
-def test_the_entries_of_batches_keep_the_promises():
-    done = simulation("--batches", "--seeds", "0:40")
-    assert done.returncode == 0, f"{done.stdout}Replay one with: python -m tests.simulation --batches SEED"
+@pytest.mark.parametrize("work", ["--batches", "--chains"])
+def test_the_entries_of_batches_keep_the_promises(work):
+    done = simulation(work, "--seeds", "0:40")
+    assert done.returncode == 0, f"{done.stdout}Replay one with: python -m tests.simulation {work} SEED"
     assert "40 of 40 seeds clean" in done.stdout
 
 

@@ -69,6 +69,10 @@ class Unit:
     def members_for(self, item):
         return self.members if self.parent_item in (None, item) else []
 
+    def enqueued_by(self, execution):
+        """What it registers besides its members."""
+        return []
+
     def walk(self):
         yield self
         for member in self.members:

@@ -4,7 +4,7 @@
   verbs: [get, list, watch, create, update, patch, delete]
 - apiGroups: [backstay.dev]
   resources: [jobbatches]
-  verbs: [get, list, watch, patch, delete]
+  verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [backstay.dev]
   resources: [journals]
   verbs: [get, list, create, update, patch, delete]

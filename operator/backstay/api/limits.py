@@ -21,6 +21,9 @@ BATCH_SIZE = 50_000
 ENTRIES = 10_000
 ENTRIES_JSON = 2 * MIB
 BATCH_NAME = 58
+CHAIN_ARGS = 2 * KIB
+CHAIN_LEDGER = 16 * KIB
+"""Each commit holds a chain's ledger, and costs little while zlib still sees the one before it."""
 DURATION_DAYS = 3_650
 # The tenants of a queue whose recent starts are stored in its status.
 RECORDED_TENANTS = 10_000

@@ -42,6 +42,7 @@ PREVIOUS_VERSION = f"{GROUP}/previous-version"  # On an anchor: its version befo
 UPLOADING = f"{GROUP}/uploading"
 PAGES = f"{GROUP}/pages"  # A JSON list: how many items each uploaded page holds.
 ENTRIES = f"{GROUP}/entries"  # On a JobBatch whose args are in a ConfigMap: how many they are.
+CHAIN = f"{GROUP}/chain"  # On a JobBatch that was made for a chain: the digest of its links.
 
 READER = "backstay-object-store"  # The ConfigMap by which a client reads its namespace's objects.
 

@@ -40,6 +40,13 @@ class Spawn:
 
 
 @dataclass(frozen=True, slots=True)
+class Create:
+    """Create an API object just as it is."""
+
+    body: Object
+
+
+@dataclass(frozen=True, slots=True)
 class Ask:
     """Put a request to a Job or Workflow, and with it these changes to its spec."""
 
@@ -49,4 +56,4 @@ class Ask:
     spec: Object | None = None
 
 
-Action = Save | Spawn | Ask
+Action = Save | Spawn | Create | Ask

@@ -2,8 +2,9 @@
 
 from backstay.api import kinds
 from backstay.api.base import Object
+from backstay.api.resources.job_batch import JobBatchStatus
 from backstay.api.resources.workflow import WorkflowPhase, WorkflowStatus
-from backstay.api.stored import values
+from backstay.api.stored import entries, values
 from backstay.api.stored.fields import uid_of
 from backstay.api.stored.journal import is_journalled
 from backstay.engine.actions import Spawn
@@ -36,7 +37,7 @@ def suits(spawn: Spawn, parent: Object | None) -> bool:
     spec = spawn.body["spec"]
     if spec.get("external") or _stores_secret(spec) or _stores_secret(spec.get("rescue", {})):
         return False
-    is_pooled = "pool" in spec and "handler" in spec
+    is_pooled = ("pool" in spec and "handler" in spec) or entries.is_carrier(spawn.body)
     return is_pooled or "template" in spec["link"] or not has_task(spawn.body)
 
 
@@ -51,6 +52,11 @@ def can_be_early(before: WorkflowStatus, after: WorkflowStatus) -> bool:
     is_inline = not any(values.is_reference(each.ledger or "") for each in (before, after))
     is_private = after.request == before.request and not (after.serial_key or after.unique_key)
     return bool(after.journalled) and is_under_way and is_inline and is_private
+
+
+def can_batch_be_early(status: JobBatchStatus, ledger: entries.EntryLedger) -> bool:
+    """The same for a chain's JobBatch. No API object is made from a status that only the journal has."""
+    return bool(status.journalled) and ledger.states[-1] == entries.State.CARRIED
 
 
 def inline_limit(steps: int) -> int:

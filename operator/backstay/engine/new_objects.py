@@ -1,12 +1,12 @@
 """The bodies of the Jobs and Workflows that a run or a Job creates."""
 
-from backstay.api import names
-from backstay.api.base import Metadata, Object, Owner
+from backstay.api import kinds, names
+from backstay.api.base import Metadata, Object, Owner, without
 from backstay.api.resources.job import JobSpec
 from backstay.api.resources.link import Link
 from backstay.api.resources.task import WorkerSpec
 from backstay.api.stored import values
-from backstay.engine.actions import Spawn
+from backstay.engine.actions import Create, Spawn
 
 _COPIED = {*WorkerSpec.model_fields, "artifacts"} - {"args", "args_json"}
 _INHERITED_ANNOTATIONS = (names.TRACEPARENT, names.SCHEDULED_AT)
@@ -71,6 +71,19 @@ def detached(creator: Metadata, child: Object, *identity: object) -> Spawn:
     link.key = names.digest(*identity, length=32)
     name = names.derive(link.step or spec.get("handler", "job"), *identity)
     return spawn("Job", name, creator, spec, link, child["data"], worker=child["worker"])
+
+
+def chain(first: Spawn, digest: str) -> Create:
+    """The JobBatch of a chain, in place of the Job that would be its first link."""
+    meta, task = first.body["metadata"], without(first.body["spec"], "link")
+    metadata = {
+        **meta,
+        "name": names.derive(task["handler"][:40], meta["name"]),
+        "annotations": {**meta["annotations"], names.CHAIN: digest},
+    }
+    args = values.pack(values.dumps([values.loads(first.data)["args"]]))
+    spec = {"task": task, "argsJson": args} | ({"ttl": task["ttl"]} if "ttl" in task else {})
+    return Create({**first.body, "kind": kinds.JOB_BATCH.name, "metadata": metadata, "spec": spec})
 
 
 def worker_name(spec: JobSpec, metadata: Metadata) -> str | None:

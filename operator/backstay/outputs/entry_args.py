@@ -5,7 +5,7 @@ from functools import lru_cache
 from backstay.api import names
 from backstay.api.base import Object
 from backstay.api.resources.job_batch import entry_args
-from backstay.api.stored import values
+from backstay.api.stored import entries, values
 from backstay.api.stored.fields import owner_of, uid_of
 from backstay.outputs.value_store import ValueLost, ValueStore
 
@@ -28,7 +28,9 @@ async def read(value_store: ValueStore, batch: Object) -> list[Object]:
     """The result is shared, and must not be changed. Raises ValueLost."""
     if (stored := batch["spec"].get("argsJson")) is None:
         return entry_args(batch["spec"])
-    return _parsed(await stored_text(value_store, batch) if values.is_reference(stored) else stored)
+    given = _parsed(await stored_text(value_store, batch) if values.is_reference(stored) else stored)
+    added = entries.ledger_of(batch).added
+    return [*given, *values.loads(values.join(added))] if added else given
 
 
 async def stored_text(value_store: ValueStore, batch: Object) -> str:

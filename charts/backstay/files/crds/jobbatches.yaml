@@ -1075,6 +1075,9 @@ spec:
                   type: array
                   items:
                     type: integer
+              journalled:
+                description: Whether it holds a chain, and so gains entries. Its carriers are then in the namespace's Journal.
+                type: boolean
             x-kubernetes-map-type: atomic
             default:
               observedGeneration: -1

@@ -84,6 +84,8 @@ class JobBatchStatus(WorkStatus):
     """What has become of each entry."""
     carriers: dict[str, list[int]] | None = None
     """By number, the Jobs that now carry entries to a pool, each with its first and last position."""
+    journalled: bool | None = None
+    """Whether it holds a chain, and so gains entries. Its carriers are then in the namespace's Journal."""
 
 
 class JobBatch(Resource):

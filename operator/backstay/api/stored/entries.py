@@ -60,6 +60,8 @@ class EntryLedger(Model):
     carriers_made: int = 0
     parts: list[Part] = Field(default_factory=list, strict=False)
     """Oldest first."""
+    added: list[str] = Field(default_factory=list)
+    """In a chain: the args of each entry after the first, as JSON text."""
 
     def count(self, states: str) -> int:
         return sum(map(self.states.count, states))
@@ -71,8 +73,8 @@ class EntryLedger(Model):
         """Those that may have the entry's result, newest first."""
         return [part for part in reversed(self.parts) if part.first <= position <= part.last]
 
-    def packed(self) -> str:
-        return values.pack(self.model_dump_json())
+    def text(self) -> str:
+        return self.model_dump_json(exclude=None if self.added else {"added"})
 
 
 @lru_cache(maxsize=64)

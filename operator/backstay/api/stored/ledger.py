@@ -203,6 +203,8 @@ class BatchReport(BatchResult):
     """How many items have failed in the reports before this one."""
     tried: int | None = None
     """How many of the Job's items, from its first, have had an attempt."""
+    next_args: str | None = None
+    """In a chain: the args with which its one entry enqueued the next, as JSON text."""
 
     def pending(self) -> dict[int, ItemFailure]:
         return {index: fault for index, fault in self.faults.items() if fault.state == "Pending"}

@@ -156,7 +156,9 @@ class LiveDescendants(Descendants):
         try:
             while place := self._root.get(entry_jobs.ENTRY_OF):
                 self._changed.clear()
-                await self._watch(kinds.JOB_BATCH, "", place["name"])
+                batch = (await self._watch(kinds.JOB_BATCH, "", place["name"])).by_name.get(place["name"])
+                if batch and entry_jobs.has_journalled_carrier(batch):
+                    await self._family(place["uid"])
                 await self._watch(kinds.JOB, f"{names.BATCH}={place['name']}", None)
                 self._root = await self._objects.find(Ref.of(self._root))
                 if entry_jobs.is_entry(self._root):

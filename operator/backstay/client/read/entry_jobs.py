@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from backstay.client.namespace import Namespace
 
 ENTRY_OF = "entryOf"
+CARRIERS = f"{names.ROLE}=entries"
 _SHOWN = frozenset(entries.UNFINISHED_IN_BATCH + State.COMPLETED + State.CANCELLED)
 _OF_CARRIER = ("phase", "reason", "message", "attempts", "attempt", "pod", "startedAt")
 
@@ -65,11 +66,29 @@ async def find(objects: Namespace, name: str) -> Object | None:
                 output = found[position]
                 break
     elif (number := _carrier_numbers(batch).get(position)) is not None:
-        carrier = await objects.get(kinds.JOB, entries.carrier_name(batch, number))
+        wanted = entries.carrier_name(batch, number)
+        in_journal = (
+            job for job in await journalled_carriers(objects, [batch]) if _identity(job)[1] == wanted
+        )
+        carrier = next(in_journal, None) or await objects.get(kinds.JOB, wanted)
     body = as_job(batch, position, output, carrier)
     args = {**args_of(body["spec"]), **(await _args(objects, batch))[position]}
     body["spec"] = {**body["spec"], "args": args}
     return body
+
+
+async def journalled_carriers(objects: Namespace, found: Iterable[Object]) -> list[Object]:
+    """Those of the chains among these batches."""
+    namespaces = {batch["metadata"]["namespace"] for batch in found if has_journalled_carrier(batch)}
+    listings = [
+        await objects.members.list([kinds.JOB], namespace, CARRIERS, at_rest=False)
+        for namespace in namespaces
+    ]
+    return [job for listing in listings for job in listing]
+
+
+def has_journalled_carrier(batch: Object) -> bool:
+    return {"journalled", "carriers"} <= batch.get("status", {}).keys()
 
 
 async def outputs(objects: Namespace, part: Part) -> dict[int, Any]:
@@ -88,7 +107,8 @@ async def outputs(objects: Namespace, part: Part) -> dict[int, Any]:
 async def of_batch(objects: Namespace, batch: Object) -> list[Object]:
     """All its entries, those that have become Jobs included."""
     jobs = await objects.list(kinds.JOB, f"{names.BATCH}={batch['metadata']['name']}")
-    return [*listed([batch], jobs, jobs), *(job for job in jobs if not entries.is_carrier(job))]
+    carriers = [*jobs, *await journalled_carriers(objects, [batch])]
+    return [*listed([batch], jobs, carriers), *(job for job in jobs if not entries.is_carrier(job))]
 
 
 async def items(objects: Namespace, batch: Object, *, failed: bool = False) -> AsyncGenerator[Item, None]:

@@ -66,7 +66,8 @@ async def _entries(
 ) -> list[Object]:
     carriers: Sequence[Object] = ()
     if any("carriers" in batch.get("status", ()) for batch in batches):
-        carriers = (await objects.store.list(kinds.JOB, namespace, f"{names.ROLE}=entries")).objects
+        real = await objects.store.list(kinds.JOB, namespace, entry_jobs.CARRIERS)
+        carriers = [*real.objects, *await entry_jobs.journalled_carriers(objects, batches)]
     return [*entry_jobs.listed(batches, (job for job in jobs if job["kind"] == kinds.JOB.name), carriers)]
 
 

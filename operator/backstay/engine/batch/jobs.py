@@ -13,6 +13,7 @@ from backstay.api.stored.fields import args_of, is_final, owner_of
 from backstay.api.stored.ledger import BatchReport, Handover
 from backstay.engine import new_objects
 from backstay.engine.actions import Directive, Spawn
+from backstay.engine.batch import chains
 from backstay.engine.fanout.automatic_batch import FAILURE_LIMIT
 from backstay.engine.task import inheritance, programs
 
@@ -33,12 +34,10 @@ def can_be_carried(task: JobSpec) -> bool:
 def carrier(batch: Object, number: str) -> Spawn:
     """It holds no args. Its entries' are read from the batch when a runner is given them."""
     task, (first, last) = batch["spec"]["task"], batch["status"]["carriers"][number]
-    spec = without(task, *_NOT_CARRIED)
-    # It takes the batch's place in its queue, and not that of its own creation.
-    spec |= {
-        "runAt": format_time(entries.due_at(batch)),
-        "retry": {**task.get("retry", {}), "maxAttempts": 1},
-    }
+    spec = {**without(task, *_NOT_CARRIED), "retry": {**task.get("retry", {}), "maxAttempts": 1}}
+    if not batch["status"].get("journalled"):
+        # It takes the batch's place in its queue. Each link of a chain goes to the back, as a new Job does.
+        spec["runAt"] = format_time(entries.due_at(batch))
     owner = owner_of(batch)
     link = Link(
         role="entries",
@@ -49,7 +48,10 @@ def carrier(batch: Object, number: str) -> Spawn:
         automatic=True,
         key=owner.uid,
     )
-    data = {"args": {}, "batch": {"indexes": list(range(first, last + 1)), FAILURE_LIMIT: limits.ENTRIES}}
+    carried: Object = {"indexes": list(range(first, last + 1)), FAILURE_LIMIT: limits.ENTRIES}
+    if chains.can_grow(batch):
+        carried[chains.FOLLOWED_BY] = chains.digest_in(batch)
+    data = {"args": {}, "batch": carried}
     spawn = new_objects.spawn(
         "Job", entries.carrier_name(batch, number), _metadata(batch), spec, link, data, owner=owner
     )

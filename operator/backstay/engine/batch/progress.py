@@ -12,9 +12,9 @@ from backstay.api import kinds
 from backstay.api.base import Object, format_time
 from backstay.api.resources.job_batch import JobBatchStatus
 from backstay.api.resources.status import Reason
-from backstay.api.stored import entries
+from backstay.api.stored import entries, values
 from backstay.api.stored.entries import EntryLedger, Part, State
-from backstay.api.stored.ledger import BatchReport
+from backstay.api.stored.ledger import BatchReport, Handover, ItemFailure
 from backstay.engine.job.decision import Lookup
 
 _AS_JOB = {
@@ -49,6 +49,19 @@ class BatchProgress:
         self._set((at for at in finished if at in report.faults), State.LEAVING)
         times = status["attemptedAt"], status.get("finishedAt") or format_time(now)
         self.ledger.parts.append(Part(finished[0], finished[-1], stored, status["pod"], *times))
+        if report.next_args:
+            self.ledger.states += State.WAITING
+            self.ledger.added = [*self.ledger.added, report.next_args]
+
+    def give_up_last(self, message: str, now: datetime) -> None:
+        """Send a chain's unfinished link to the dead set, where a person can replay it."""
+        last, self.carriers = len(self.ledger.states) - 1, {}
+        if self.ledger.states[last] in State.WAITING + State.CARRIED:
+            result = {"outcome": "discard", "started": True, "reason": Reason.STATE_LOST, "message": message}
+            fault = ItemFailure(state="HandedOn", handover=Handover(result=result, at=now.timestamp()))
+            report = BatchReport(indexes=[last], outputs=[None], faults={last: fault})
+            self.ledger.parts.append(Part(last, last, report.text(), "", format_time(now), format_time(now)))
+            self._set([last], State.LEAVING)
 
     def take_back(self, number: str, status: Object) -> bool:
         """Take back the entries that the carrier will not run. Returns whether there were any."""
@@ -114,7 +127,9 @@ class BatchProgress:
         """Put the record in the status, with the phase and the counts that follow from it."""
         ledger, total = self.ledger, len(self.ledger.states)
         left, failed = ledger.count(entries.UNFINISHED), ledger.count(State.JOB_DISCARDED)
-        status.ledger, status.carriers = ledger.packed(), self.carriers or None
+        # The journal compresses a chain's ledger better, since it has the version before.
+        status.ledger = ledger.text() if status.journalled else values.pack(ledger.text())
+        status.carriers = self.carriers or None
         status.items, status.failed_items = f"{total - left}/{total}", failed or None
         if ledger.count(State.WAITING + State.CANCELLED) < total or ledger.carriers_made:
             status.started_at = status.started_at or now

@@ -12,6 +12,7 @@ from backstay.api.base import Object
 from backstay.api.resources.status import Reason
 from backstay.api.stored import values
 from backstay.api.stored.ledger import BatchReport, ItemFailure
+from backstay.engine.batch import chains
 from backstay.engine.fanout import automatic_batch
 from backstay.engine.job import attempt_result
 from backstay.engine.job.attempt_result import AttemptResult
@@ -110,7 +111,8 @@ def absorb(decision: Decision, report: wire.Result) -> AttemptResult:
         else:
             retries[index] = fault
             del finished[index]
-    if reached and report.get("children") and automatic_batch.is_result(report):
+    children = report.get("children", []) if reached and automatic_batch.is_result(report) else []
+    if not (next_args := chains.next_args(backlog.batch, children)) and children:
         index = indexes[positions[reached - 1]]
         failed[index] = automatic_batch.hand_on_parent(decision, report, finished[index])
         finished[index] = None
@@ -125,7 +127,9 @@ def absorb(decision: Decision, report: wire.Result) -> AttemptResult:
     tried = max(backlog.tried, max(positions[:reached], default=-1) + 1)
     if report.get("running") and not finished:
         return AttemptResult("batch")
-    stored = _store(decision, backlog.last, finished, failed, retries, tried, interim="running" in report)
+    stored = _store(
+        decision, backlog.last, finished, failed, retries, tried, next_args, interim="running" in report
+    )
     left = Backlog(backlog.batch, stored, status.last_item)
     return _job_result(decision, left, stored.failed_so_far(), endings)
 
@@ -137,6 +141,7 @@ def _store(
     failed: dict[int, ItemFailure],
     retries: dict[int, ItemFailure],
     tried: int,
+    next_args: str | None,
     *,
     interim: bool,
 ) -> BatchReport:
@@ -164,8 +169,11 @@ def _store(
             earlier=status.output,
             failed_earlier=failures,
             tried=tried,
+            next_args=next_args,
         )
-        status.output = decision.save(name, report.text(), *identity, secret=secret)
+        text = report.text()
+        is_inline = next_args and len(text) <= decision.facts.inline_limit
+        status.output = text if is_inline else decision.save(name, text, *identity, secret=secret)
         return report
 
     if not retries:

@@ -1,6 +1,7 @@
 """What a handler registers. Waited-for children become the steps of a Workflow of their own."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,11 +17,14 @@ from backstay.api.resources.task import Task, WorkerSpec
 from backstay.api.stored import values
 from backstay.api.stored.ledger import SpecSnapshot
 from backstay.engine import new_objects
+from backstay.engine.batch import chains
+from backstay.engine.batch.jobs import can_be_carried
 from backstay.engine.job import tenants
 from backstay.engine.job.decision import Decision
 from backstay.engine.scheduling.serial_keys import hashed_key
 from backstay.engine.task import inheritance
 from backstay.engine.task.definitions import Definitions
+from backstay.engine.task.resolve import resolve
 from backstay.engine.workflow.planner import plan
 from backstay_worker import wire
 
@@ -108,7 +112,25 @@ def build(decision: Decision, children: list[wire.Child]) -> Object:
             later[name] = family.detached(fields, path)
         else:
             at_once.append(family.detached(fields, path))
+    if at_once and (digest := chains.digest_of(children)) and _begins_chain(decision, at_once[0]):
+        at_once[0]["chain"] = digest
     return {"detached": at_once, "source": _group(family, steps, later).model_dump() if steps else None}
+
+
+def _begins_chain(decision: Decision, child: Object) -> bool:
+    """Whether the Job's only child is its own handler again, and can be an entry of a JobBatch."""
+    task, spec = decision.task, child["spec"]
+    is_last_act = not (decision.link.parent or task.external)
+    is_plain = (
+        child["link"].keys().isdisjoint(("step", "secret", "defaults"))
+        and spec.keys().isdisjoint(("runAt", "rescue"))
+        and child["worker"] == spec.get("worker")
+    )
+    if decision.facts.may_chain and is_last_act and is_plain and spec.get("handler") == task.handler:
+        with suppress(Invalid):
+            resolved = resolve(parse(JobSpec, spec), decision.facts.definitions, images=False)
+            return can_be_carried(resolved) and not (resolved.delay or resolved.run_at)
+    return False
 
 
 def _group(family: _Family, steps: list[Object], later: dict[str, Object]) -> SpecSnapshot:

@@ -13,7 +13,7 @@ from backstay.api.stored import entries, values
 from backstay.api.stored.fields import is_final, owner_of, uid_of
 from backstay.api.stored.ledger import BatchReport
 from backstay.concurrency import together
-from backstay.engine.batch import jobs
+from backstay.engine.batch import chains, jobs
 from backstay.engine.batch.progress import BatchProgress
 from backstay.engine.fanout import batch_job
 from backstay.engine.fanout.pace import Pace
@@ -96,6 +96,10 @@ class Carriers:
         Returns when to plan again, if it waits for the first timing of many entries.
         """
         batch, handler = progress.batch, self._handler(progress.batch, task)
+        if chains.digest_in(batch) and progress.waiting <= 1:
+            # Chains take turns link by link, in their queue.
+            progress.add_carriers(1, 1)
+            return None
         allowed = self._context.admission(batch["metadata"]["namespace"]).limits
         pool, queue = pool_size.Size.of(task.pool), allowed.rules(LimitName(task.queue or DEFAULT_QUEUE))
         slots = int(min(pool.max * pool.slots, queue.concurrency))

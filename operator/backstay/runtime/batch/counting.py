@@ -54,6 +54,7 @@ class EntryCounter:
         if place not in self._reports and (text := self._context.value_store.peek(*place)):
             report = batch_job.read_report(text)
             assert report is not None
-            completed = [position for position in report.indexes if position not in report.faults]
+            # A chain's link stands for the next, until its batch has added that.
+            completed = [] if report.next_args else [at for at in report.indexes if at not in report.faults]
             self._reports.put(place, (completed, report.earlier), len(completed) + _REPORT_COST)
         return self._reports.get(place)

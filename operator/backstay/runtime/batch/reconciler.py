@@ -11,7 +11,7 @@ from backstay.api.resources.queue import DEFAULT_QUEUE
 from backstay.api.resources.status import Reason
 from backstay.api.stored import entries, values
 from backstay.api.stored.fields import is_final, label, uid_of
-from backstay.engine import conditions
+from backstay.engine import conditions, journalling
 from backstay.engine.batch import jobs, waits
 from backstay.engine.batch.progress import BatchProgress
 from backstay.engine.task.definitions import Missing
@@ -19,6 +19,7 @@ from backstay.engine.task.resolve import resolve
 from backstay.outputs import entry_args
 from backstay.outputs.value_store import ValueLost
 from backstay.ports import Refused
+from backstay.runtime.batch import chains
 from backstay.runtime.batch.carriers import Carriers
 from backstay.runtime.batch.entry_jobs import EntryJobs
 from backstay.runtime.batch.write_pace import WritePace
@@ -85,6 +86,7 @@ class Batches:
             if status.finished_at or not await self._is_valid(batch, status):
                 return None
             batch = await self._pace.without_large_args(batch)
+            await chains.open_family(context, batch, status)
         try:
             if (wake := self._pace.next_write(uid)) is None:
                 batch, wake = await self._advance(batch, status)
@@ -115,7 +117,7 @@ class Batches:
         if problem := await self._problem(batch):
             status.phase, status.finished_at = "Failed", self._context.clock.now()
             status.reason, status.message = Reason.INVALID, problem
-            status.ledger = entries.EntryLedger(states="").packed()
+            status.ledger = entries.EntryLedger(states="").text()
             await self._context.writer.status(batch, self._stamped(batch, status))
             return False
         return True
@@ -149,6 +151,7 @@ class Batches:
         status.arrival = status.arrival or arrival
         if task and not status.queue:
             status.due_at = waits.due_at(task, created)
+        chains.check_family(context, progress, status)
         await self._carriers.collect(progress, task)
         await self._entry_jobs.pass_on_stops(progress)
         await self._entry_jobs.confirm_gone(batch)
@@ -173,13 +176,15 @@ class Batches:
             status.reason, status.message = self._reason(progress, wait)
         progress.fill(status, now)
         wake = wait.until if wait and progress.waiting else wake
-        if (stamped := self._stamped(batch, status)) != batch.get("status"):
-            if not (progress.must_store or status.finished_at):
-                if due := self._pace.next_write(uid, only_progress=True):
-                    return batch, min(due, wake or due)
-                if not status.started_at:
-                    context.queue.add_at(self.reconcile, uid, wake)
-                    continue_in(Urgency.WAITING)
+        if (stamped := self._stamped(batch, status)) != batch.get("status") or uid in context.cache.early:
+            is_urgent = progress.must_store or status.finished_at
+            is_early = progress.must_store and journalling.can_batch_be_early(status, progress.ledger)
+            if (is_early or not is_urgent) and (due := self._pace.next_write(uid, only_progress=True)):
+                batch = await context.writer.early_status(batch, stamped) if is_early else batch
+                return batch, min(due, wake or due)
+            if not (is_urgent or status.started_at):
+                context.queue.add_at(self.reconcile, uid, wake)
+                continue_in(Urgency.WAITING)
             batch = await self._pace.write(batch, stamped)
         labels = {**((task and task.labels) or {}), names.BATCH: batch["metadata"]["name"]}
         if any(label(batch, key) != value for key, value in labels.items()):

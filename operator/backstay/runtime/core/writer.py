@@ -10,7 +10,7 @@ from backstay.api.stored import values
 from backstay.api.stored.fields import address_of, is_final, owner_of, parent_of, uid_of, version_of
 from backstay.api.stored.journal import is_journalled
 from backstay.engine import journalling
-from backstay.engine.actions import Action, Ask, Save, Spawn
+from backstay.engine.actions import Action, Ask, Create, Save, Spawn
 from backstay.outputs.value_store import ValueStore
 from backstay.ports import (
     LONGEST_REQUEST,
@@ -36,8 +36,8 @@ class Writer:
         self._store, self._cache, self._value_store, self._clock = store, cache, value_store, clock
         self._members = members
         self._fenced: set[str] = set()
-        """The unfinished Workflows whose last write by anyone's operator is ours, and was answered."""
-        cache.listen(kinds.WORKFLOW, self._workflow_changed)
+        """The unfinished Workflows and JobBatches whose last write by anyone's operator is ours, and was answered."""
+        cache.listen((kinds.WORKFLOW, kinds.JOB_BATCH), self._root_changed)
         self.predecessor_until: datetime | None = None
         """Until then, a write by the operator that led before this one may still land."""
         self.late_creates_until: datetime | None = None
@@ -51,11 +51,11 @@ class Writer:
             return self._members.write_status(body, status)
         return await self._written(body, self._store.write_status(body, status))
 
-    async def early_status(self, workflow: Object, status: Object) -> Object:
-        """For a run with an open family: in the journal alone, if no other status of it can still land."""
-        if uid_of(workflow) in self._fenced:
-            return self._members.write_early(workflow, status)
-        return await self.status(workflow, status)
+    async def early_status(self, root: Object, status: Object) -> Object:
+        """For the root of an open family: in the journal alone, if no other status of it can still land."""
+        if uid_of(root) in self._fenced:
+            return self._members.write_early(root, status)
+        return await self.status(root, status)
 
     async def patch(self, body: Object, metadata: Object, spec: Object | None = None) -> Object:
         """Only if `body` is still the newest version."""
@@ -105,6 +105,8 @@ class Writer:
             await self._value_store.write(namespace, action.reference, action.text, action.owner, labels)
         elif isinstance(action, Spawn):
             await self._spawn(namespace, action, value_owner, labels)
+        elif isinstance(action, Create):
+            await self.create(action.body)
         else:
             await self._ask(namespace, action)
 
@@ -154,11 +156,11 @@ class Writer:
         meta = written["metadata"]
         gone = meta.get("deletionTimestamp") and not meta.get("finalizers")
         self._cache.remove(written) if gone else self._cache.put(written)
-        is_live = body["kind"] == kinds.WORKFLOW.name and not is_final(written)
+        is_live = body["kind"] != kinds.JOB.name and not is_final(written)
         if is_live and version_of(written) != version_of(body) and self._cache.by_uid(meta["uid"]):
             self._fenced.add(meta["uid"])
         return written
 
-    def _workflow_changed(self, old: Object | None, new: Object | None) -> None:
+    def _root_changed(self, old: Object | None, new: Object | None) -> None:
         if old and not new:
             self._fenced.discard(uid_of(old))

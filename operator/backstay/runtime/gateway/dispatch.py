@@ -205,7 +205,8 @@ class Dispatch:
         if "artifacts" in job["spec"] and not poll.get("moves_artifacts"):
             self._discard(attempt, Reason.INVALID, _OLD_RUNNER)
             return None
-        if entries.is_carrier(job) and not poll.get("runs_entries"):
+        attempt.runs_entries = poll.get("runs_entries", False)
+        if entries.is_carrier(job) and not attempt.runs_entries:
             self._discard(attempt, Reason.INVALID, "its runner is of 0.1.0, so each entry runs as a Job")
             return None
         try:

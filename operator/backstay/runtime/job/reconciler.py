@@ -138,6 +138,7 @@ class Jobs:
             # An earlier operator began the attempt, and its request for the pod may still be under way.
             in_doubt_until = attempt.known_since + LONGEST_REQUEST
         arrival, created = context.cache.arrival(body)
+        has_chains = context.settings.journal and context.settings.batches_automatically
         return Facts(
             now=context.clock.now(),
             admission=context.admission(namespace),
@@ -159,6 +160,7 @@ class Jobs:
             taken_at=attempt.taken_at if attempt else None,
             bucket_folder=bucket_keys.outputs(context.cache.lineage(body)[0]) if context.bucket else None,
             inline_limit=_inline_limit(job, live),
+            may_chain=has_chains and (attempt is None or attempt.runs_entries),
             moves_artifacts=bool(attempt and attempt.moves_artifacts),
             bucket_wait=attempt.bucket_wait if attempt else None,
             report=attempt.report if attempt else None,

@@ -34,6 +34,8 @@ class Executing:
     """Its command has exited, and its helper container should now bring the output."""
     moves_artifacts: bool = False
     """Its pod has called about its artifacts."""
+    runs_entries: bool = False
+    """Its runner has said that it can run a JobBatch's entries."""
     bucket_wait: str | None = None
     """Why its pod waits for the object store."""
     lacks_outputs: str | None = None

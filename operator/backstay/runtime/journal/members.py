@@ -64,10 +64,10 @@ class Members:
         return self._write(body, ["status", uid_of(body), str(self._stamp()), status])
 
     def write_early(self, root: Object, status: Object) -> Object:
-        """Store a status of a family's real Workflow in the journal alone. Raises Conflict."""
+        """Store a status of a family's root in the journal alone. Raises Conflict."""
         uid, held = uid_of(root), self._cache.by_uid(uid_of(root)) or {}
         if (held.get("metadata"), held.get("status")) != (root["metadata"], root.get("status")):
-            raise Conflict(f"Workflow {root['metadata']['name']} has been modified")
+            raise Conflict(f"{root['kind']} {root['metadata']['name']} has been modified")
         before = self._cache.early.get(uid)
         early = EarlyStatus(before.basis if before else journal.status_digest(root), status)
         self._journals.of(root["metadata"]["namespace"]).append(["run", uid, *early])
@@ -97,13 +97,13 @@ class Members:
                 self.delete(member)
 
     async def open(self, root: Object, members: Iterable[Object] = ()) -> None:
-        """Start the family of a real Workflow, with any members that it had before. Raises Refused."""
+        """Start the family of a real Workflow or JobBatch, with any members that it had before. Raises Refused."""
         log, members = self._journals.of(root["metadata"]["namespace"]), [*members]
         if not members:
             log.require_room()
         async with log.holding():
             if self._cache.by_uid(uid_of(root)) is None:
-                raise NotFound(f"Workflow {root['metadata']['name']} is gone")
+                raise NotFound(f"{root['kind']} {root['metadata']['name']} is gone")
             if uid_of(root) not in log.contents.families:
                 log.append(["open", uid_of(root)])
                 for body in members:

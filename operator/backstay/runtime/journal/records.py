@@ -34,7 +34,7 @@ class Records:
         """Whether that run is still being driven, as after a final write that got no answer."""
         self._context = context
         self._due: dict[str, datetime] = {}
-        context.cache.listen(kinds.WORKFLOW, self._changed)
+        context.cache.listen((kinds.WORKFLOW, kinds.JOB_BATCH), self._changed)
 
     def restore(self) -> None:
         """Call it once the cache has every real object. It drops the families of runs that are gone."""
@@ -83,7 +83,8 @@ class Records:
             return now + min(max(now - due, _SHORTEST_LOOK), _LONGEST_LOOK)
         continue_in(Urgency.TIDYING)
         written = [*members.values()]
-        if root["status"].get("journalled"):
+        # A JobBatch's ledger has all that its carriers did.
+        if root["kind"] == kinds.WORKFLOW.name and root["status"].get("journalled"):
             try:
                 await self._write(root, log.contents.entries_of(uid))
             except Refused as error:

@@ -1,0 +1,45 @@
+"""A chain: Jobs of which each enqueues its own handler, due at once, and nothing else.
+
+Its links are the entries of a JobBatch that grows by one as each completes. That batch keeps its carriers and
+its status in the journal, so a link costs one commit. A link that does anything else becomes a Job, as any
+entry does, and so does the last that the batch has room for. What that Job enqueues begins a new batch.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from backstay.api import limits, names
+from backstay.api.base import Object
+from backstay.api.stored import values
+from backstay_worker import wire
+
+FOLLOWED_BY = "followed_by"
+"""The key in a carrier's `batch` for the digest of what its entry may enqueue."""
+
+
+def digest_of(children: Sequence[wire.Child]) -> str | None:
+    """The same for all the links of one chain. None if these children cannot be a link."""
+    if len(children) != 1 or len((child := children[0])["args"]) > limits.CHAIN_ARGS:
+        return None
+    is_enqueued = child["mode"] == "fire_and_forget"
+    return names.digest(child["handler"], values.canonical(child["task"]), length=16) if is_enqueued else None
+
+
+def digest_in(batch: Object) -> str | None:
+    """That of its links, if it was made for a chain."""
+    digest: str | None = batch["metadata"].get("annotations", {}).get(names.CHAIN)
+    return digest
+
+
+def next_args(carried: Object, children: Sequence[wire.Child]) -> str | None:
+    """The args of the next link, if that is what a carrier's entry has registered."""
+    if FOLLOWED_BY in carried and carried[FOLLOWED_BY] == digest_of(children):
+        with suppress(ValueError):
+            if isinstance(args := values.loads(children[0]["args"]), dict):
+                return values.dumps(args)
+    return None
+
+
+def can_grow(batch: Object) -> bool:
+    status = batch["status"]
+    return bool(status.get("journalled")) and len(status["ledger"]) < limits.CHAIN_LEDGER

@@ -1,0 +1,50 @@
+"""What a chain costs, and what becomes of it when its journal is lost."""
+
+import asyncio
+
+from tests.simulation.chains import Chain, ChainReferee, submit
+from tests.simulation.directed import find, journalled
+from tests.simulation.test_journal import remove_head
+from tests.simulation.units import manifest
+from tests.simulation.workloads import WORKERS
+
+
+async def begun(rig, links):
+    rig.referee = ChainReferee(rig)
+    await rig.store.create(manifest("Worker", "pool", WORKERS["pool"]))
+    await submit(rig, Chain("c", seconds=0.001, length=links))
+
+
+def links(rig):
+    return [each.item for each in rig.record.executions]
+
+
+@journalled
+async def test_a_link_makes_no_write_but_to_the_journal(rig):
+    await begun(rig, 30)
+    assert await rig.until(lambda: len(links(rig)) == 30)
+    written = [text.split()[0] for _, source, text in rig.lines if source == "store"]
+    assert written.count("JobBatch") + written.count("ConfigMap") < 10
+    assert len(rig.store.everything("Job")) == 1
+
+
+@journalled
+async def test_a_chain_whose_journal_is_lost_stops_in_the_dead_set(rig):
+    await begun(rig, 30)
+    await rig.after(10, "run", 60)
+    rig.kill()
+    before = links(rig)
+    rig.referee.has_loss = True
+    await remove_head(rig)
+    rig.start()
+    await asyncio.sleep(100)
+
+    batch = find(rig, "JobBatch", "do-")
+    dead = find(rig, "Job", batch["metadata"]["name"])["status"]
+    assert (batch["status"]["phase"], dead["phase"], dead["reason"]) == ("Failed", "Discarded", "StateLost")
+    assert "may have run already" in dead["message"]
+    assert links(rig) == before
+
+    rig.referee.checks = []
+    await rig.ask(find(rig, "Job", batch["metadata"]["name"]), "retry")
+    assert await rig.until(lambda: links(rig)[-1] == 29)
