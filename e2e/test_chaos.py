@@ -20,6 +20,7 @@ from e2e.harness.stage import ending
 from e2e.harness.waiting import PATIENCE, eventually
 
 WAVE = 25
+LINKS = 15
 ENTRIES = 8
 ENDINGS = {
     "complete": ("Completed", None),
@@ -75,6 +76,21 @@ def broken_entries(stage, entries):
             yield f"{who} gave {result!r} after {runs}"
 
 
+def begin_chain(stage, wave):
+    """Its first link is an entry, so that all of it has the label of a batch."""
+    args = {"who": f"chain-{wave}", "item": 0, "last": LINKS, "pause": 0.1}
+    stage.client.enqueue_many("pool", "link", [args], retry=RETRY)
+
+
+def broken_chains(stage):
+    """Each link has one key, and never runs once the next has begun."""
+    for chain in {who.partition("[")[0] for who in begun(stage) if who.startswith("chain-")}:
+        stage.recorder.wait_for(f"{chain}[{LINKS}]")
+        runs = [(note["who"], note["key"]) for note in stage.recorder.notes(f"{chain}[") if "key" in note]
+        if [who for (who, _), _ in itertools.groupby(runs)] != [f"{chain}[{at}]" for at in range(LINKS + 1)]:
+            yield f"{chain} ran {runs}"
+
+
 def run_in_waves(stage, count, faults):
     """Each fault strikes just after a wave is let go, while earlier waves are being stopped and undone."""
     sagas, waiting, entries = [], [], {}
@@ -94,6 +110,7 @@ def run_in_waves(stage, count, faults):
         eventually(partial(at_the_latch, batch), f"{latch} to begin", 2 * PATIENCE, interval=0.5)
         stage.recorder.open(latch)
         entries |= enqueue_batch(stage, wave)
+        begin_chain(stage, wave)
         fault()
     eventually(lambda: stop_those_that_wait(stage, waiting), "the last steps", 2 * PATIENCE, interval=0.5)
     return sagas, entries
@@ -132,7 +149,7 @@ def test_sagas_keep_every_promise_and_leave_nothing_behind(
     sagas, entries = run_in_waves(stage, count, faults)
 
     assert {each.name: found for each in sagas if (found := judge(stage, each))} == {}
-    assert [*broken_entries(stage, entries)] == []
+    assert [*broken_entries(stage, entries), *broken_chains(stage)] == []
     runs = Counter(stage.recorder.begun())
     print(
         f"\n{count} sagas, {len(runs)} steps, items and undos, {runs.total() - len(runs)} repeated attempts"

@@ -8,7 +8,7 @@ from backstay import JobFailed
 from e2e.harness.api import ApiError, path
 from e2e.harness.operator import RELEASE
 from e2e.harness.stage import ONCE, resource
-from e2e.harness.waiting import PATIENCE
+from e2e.harness.waiting import PATIENCE, eventually
 from e2e.test_chart import POD_FIELDS, TASK, bind, with_field
 
 
@@ -48,6 +48,24 @@ def test_entries_run_fail_are_cancelled_and_go_with_their_batch(stage, kubectl):
     stage.until_none("configmaps", labelSelector="backstay.dev/value,!backstay.dev/log")
     assert [row.name for row in client.dead.list()] == ["mine-1"]
     assert sorted(recorder.begun()) == ["bad", "good", "held"]
+
+
+def test_a_chain_runs_in_batches_that_show_its_links(stage):
+    client, recorder = stage.client, stage.recorder
+    client.enqueue("pool", "link", {"who": "c", "item": 0, "last": 70, "hold": "go", "only": [9]})
+    held = recorder.wait_for("c[9]")
+
+    def executing():
+        return [row.name for row in client.list(phase="Executing") if row.name.endswith("-8")]
+
+    [name] = eventually(executing, "the ninth entry to show")
+    assert client.get(name, args=True).args["item"] == 9
+    assert len(stage.list("jobs")) == 1
+    recorder.open("go")
+    assert client.result(name, PATIENCE) == held["number"]
+    eventually(lambda: len(client.list(phase="Completed")) == 71, "every link to complete")
+    assert recorder.begun() == [f"c[{item}]" for item in range(71)]
+    assert len(stage.list("jobs")) == len(stage.list("jobbatches")) > 1
 
 
 def test_a_batch_gives_an_enqueuer_no_new_rights(api, namespace):

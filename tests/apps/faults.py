@@ -45,6 +45,14 @@ def whereabouts(job):
 
 
 @handler
+def link(job):
+    """Acts, and enqueues itself until the item is `last`."""
+    if job.args["item"] < job.args["last"]:
+        job.enqueue(link, {**job.args, "item": job.args["item"] + 1})
+    return act(job)
+
+
+@handler
 def echo(job):
     return job.args
 

@@ -78,7 +78,8 @@ def chain(first: Spawn, digest: str) -> Create:
     meta, task = first.body["metadata"], without(first.body["spec"], "link")
     metadata = {
         **meta,
-        "name": names.derive(task["handler"][:40], meta["name"]),
+        "name": (name := names.derive(task["handler"][:40], meta["name"])),
+        "labels": {**meta["labels"], names.BATCH: name},
         "annotations": {**meta["annotations"], names.CHAIN: digest},
     }
     args = values.pack(values.dumps([values.loads(first.data)["args"]]))

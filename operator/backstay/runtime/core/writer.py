@@ -36,7 +36,7 @@ class Writer:
         self._store, self._cache, self._value_store, self._clock = store, cache, value_store, clock
         self._members = members
         self._fenced: set[str] = set()
-        """The unfinished Workflows and JobBatches whose last write by anyone's operator is ours, and was answered."""
+        """The unfinished roots whose last write by anyone's operator is ours, and was answered."""
         cache.listen((kinds.WORKFLOW, kinds.JOB_BATCH), self._root_changed)
         self.predecessor_until: datetime | None = None
         """Until then, a write by the operator that led before this one may still land."""

@@ -97,7 +97,7 @@ class Members:
                 self.delete(member)
 
     async def open(self, root: Object, members: Iterable[Object] = ()) -> None:
-        """Start the family of a real Workflow or JobBatch, with any members that it had before. Raises Refused."""
+        """Start the family of a real Workflow or JobBatch, with any earlier members. Raises Refused."""
         log, members = self._journals.of(root["metadata"]["namespace"]), [*members]
         if not members:
             log.require_room()
