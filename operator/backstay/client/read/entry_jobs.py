@@ -88,7 +88,7 @@ async def journalled_carriers(objects: Namespace, found: Iterable[Object]) -> li
 
 
 def has_journalled_carrier(batch: Object) -> bool:
-    return {"journalled", "carriers"} <= batch.get("status", {}).keys()
+    return {"journalled", "carriers"}.issubset(batch.get("status", ()))
 
 
 async def outputs(objects: Namespace, part: Part) -> dict[int, Any]:
