@@ -82,8 +82,7 @@ def _past_the_barrier(owner, *methods, when=lambda *arguments: True):
     hasty, stored = set(), Log.stored
 
     async def barrier(log, **options):
-        if asyncio.current_task() not in hasty:
-            await stored(log, **options)
+        return log.position if asyncio.current_task() in hasty else await stored(log, **options)
 
     def hurried(method):
         async def call(*arguments):

@@ -124,4 +124,5 @@ class TurnLauncher(LocalLauncher):
                             self.report(pod, {"id": each, "outcome": "stopped", "started": False})
                         )
                         self.exchanges += 1
-                await runner.woken.wait()
+                if not orders["start"]:
+                    await runner.woken.wait()

@@ -298,6 +298,20 @@ async def test_a_stray_segment_is_deleted_and_a_record_and_its_segments_are_not(
 
 
 @simulated
+async def test_a_wait_for_a_position_is_not_prolonged_by_later_entries(world):
+    log = await opened(logs := await world.lead())
+    log.append(["put", first := world.member()])
+    position = log.position
+    assert await log.stored(up_to=position) == position
+
+    logs.link.fault = lambda call: Unavailable("no answer")
+    log.append(["put", world.member()])
+
+    assert await log.stored(up_to=position) == position < log.position
+    assert [*(await world.stored())[ROOT].values()] == [first]
+
+
+@simulated
 async def test_a_log_of_a_later_version_is_left_as_it_is(world):
     before = await world.store.create(
         journal.new_object(SPACE, journal.HEAD, "head", '{"version":2}', None, {})

@@ -48,11 +48,6 @@ class Dispatch:
 
     async def poll(self, namespace: str, pod: str, poll: wire.Poll, wait: bool = True) -> wire.PollReply:
         """The difference between what the runner has and what it should have, once there is any."""
-        orders = await self._next_orders(namespace, pod, poll, wait)
-        await self._context.journals.stored(namespace)
-        return orders
-
-    async def _next_orders(self, namespace: str, pod: str, poll: wire.Poll, wait: bool) -> wire.PollReply:
         place = (namespace, pod)
         self._pools.heard_from(namespace, pod, draining=poll["draining"])
         for id_ in poll["held"]:
@@ -174,7 +169,12 @@ class Dispatch:
         self._context.wake_job(attempt.job)
 
     async def _orders(self, place: PodKey, poll: wire.Poll, orphans: set[str]) -> wire.PollReply:
-        held, stopping = set(poll["held"]), set(poll["stopping"])
+        """An attempt is sent as soon as its own start is committed, since under load a later entry is
+        always waiting. Any other order waits for all entries.
+        """
+        held, stopping, journals = set(poll["held"]), set(poll["stopping"]), self._context.journals
+        earliest = min((each.position for each in self._unsent(place, held)), default=0)
+        committed = await journals.stored(place[0], earliest)
         attempts = self._attempts.in_pod(*place)
         owed = [each for each in attempts.values() if each.handler and not each.report]
         stop = [each.id for each in owed if each.stop and each.id not in stopping]
@@ -184,11 +184,22 @@ class Dispatch:
             for each in attempts.values()
             if each.collect and not each.report and each.id not in held
         ]
-        for attempt in owed:
-            is_due = not attempt.stop and attempt.id not in held
-            if is_due and (assignment := await self._assign(attempt, poll)):
-                start.append(assignment)
+        waits_for_all = bool(stop or start)
+        for attempt in self._unsent(place, held):
+            job = self._context.cache.by_uid(attempt.job)
+            if job and attempt.position <= committed and not attempt.stop:
+                waits_for_all |= self._inputs.can_change(job)
+                if assignment := await self._assign(attempt, job, poll):
+                    start.append(assignment)
+        if waits_for_all:
+            await journals.stored(place[0])
         return {"start": start, "stop": stop}
+
+    def _unsent(self, place: PodKey, held: set[str]) -> list[Executing]:
+        attempts = self._attempts.in_pod(*place).values()
+        return [
+            each for each in attempts if each.handler and not (each.report or each.stop or each.id in held)
+        ]
 
     def _collection(self, attempt: Executing) -> wire.Assignment:
         job = self._context.cache.by_uid(attempt.job)
@@ -199,9 +210,7 @@ class Dispatch:
                 return {"id": attempt.id, "artifacts": {**wanted, "failed": failed}}
         return {"id": attempt.id}
 
-    async def _assign(self, attempt: Executing, poll: wire.Poll) -> wire.Assignment | None:
-        if (job := self._context.cache.by_uid(attempt.job)) is None:
-            return None
+    async def _assign(self, attempt: Executing, job: Object, poll: wire.Poll) -> wire.Assignment | None:
         if "artifacts" in job["spec"] and not poll.get("moves_artifacts"):
             self._discard(attempt, Reason.INVALID, _OLD_RUNNER)
             return None

@@ -102,6 +102,10 @@ class Inputs:
             raise KeyError(f"{name!r} is not among this Job's deps{suggest(name, deps)}")
         return await self._context.value_store.read(body["metadata"]["namespace"], deps[name])
 
+    def can_change(self, body: Object) -> bool:
+        """Whether the inputs can change during an attempt, as when one of the Job's `deps` is replayed."""
+        return "deps" in self._principal(body)["spec"]
+
     def _resolved(self, body: Object) -> Job:
         try:
             job = self._context.parsed_jobs.get(body)

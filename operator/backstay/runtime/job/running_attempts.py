@@ -27,6 +27,8 @@ class Executing:
     handler: bool
     known_since: datetime
     """When this operator first saw it, or last kept it waiting."""
+    position: int
+    """Where its namespace's journal was when it began. It may be sent once that much is committed."""
     stop: bool = False
     taken_at: datetime | None = None
     """When this operator first knew that its program had it, or last kept it waiting."""
@@ -125,9 +127,9 @@ class RunningAttempts:
 
     def _add(self, id_: str, job: Object, recorded: Object) -> None:
         namespace, pod, pooled = job["metadata"]["namespace"], recorded["pod"], "pool" in recorded
-        now = self._context.clock.now()
+        now, position = self._context.clock.now(), self._context.journals.position(namespace)
         attempt = Executing(
-            id_, uid_of(job), namespace, pod, pooled, "handler" in recorded, now, "stop" in recorded
+            id_, uid_of(job), namespace, pod, pooled, "handler" in recorded, now, position, "stop" in recorded
         )
         self._by_job[attempt.job] = self._by_pod.setdefault((namespace, pod), {})[id_] = attempt
         weight, tenant = job["status"].get("attemptItems", 1), job["status"].get("tenant")

@@ -45,10 +45,16 @@ class Journals:
         log = self.by_namespace.get(namespace)
         return bool(log and log.stalled_at and log.stalled_at > since)
 
-    async def stored(self, namespace: str) -> None:
-        """Return once the namespace's journal has all that has happened in memory so far."""
-        if log := self.by_namespace.get(namespace):
-            await log.stored()
+    def position(self, namespace: str) -> int:
+        log = self.by_namespace.get(namespace)
+        return log.position if log else 0
+
+    async def stored(self, namespace: str, up_to: int | None = None) -> int:
+        """Wait until the namespace's journal has all that has happened in memory so far, or `up_to` a
+        position. Returns the last position that it has.
+        """
+        log = self.by_namespace.get(namespace)
+        return await log.stored(up_to=up_to) if log else 0
 
     async def require_stored(self, namespace: str) -> None:
         """Like `stored`, for a pass. Raises TurnedAway while commits fail, so that it holds no worker."""

@@ -91,13 +91,19 @@ class Log:
         self._pending.add(entry, self.contents)
         self._commit_soon()
 
-    async def stored(self, *, or_fail: bool = False) -> None:
-        """Return once all that was appended before the call is committed."""
-        wanted = self._appended
+    @property
+    def position(self) -> int:
+        """It grows with each append."""
+        return self._appended
+
+    async def stored(self, *, up_to: int | None = None, or_fail: bool = False) -> int:
+        """Wait until a position is committed, by default the present one. Returns the last that is."""
+        wanted = self._appended if up_to is None else up_to
         while self._settled < wanted:
             if or_fail and self._failure:
                 raise TurnedAway(self._failure)
             await self._progress.wait()
+        return self._settled
 
     @asynccontextmanager
     async def holding(self) -> AsyncIterator[None]:
