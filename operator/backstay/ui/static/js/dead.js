@@ -7,12 +7,13 @@ import { h } from "./dom.js";
 import { count, moment, plural } from "./format.js";
 import { redraw } from "./frame.js";
 import { live } from "./live.js";
-import { empty, filterBoxes, heading, loaded, pager, table } from "./parts.js";
+import { empty, filterBoxes, heading, loaded, pagedTable } from "./parts.js";
 import { explanation, why } from "./phases.js";
 import { query } from "./route.js";
 import { nameCell } from "./runs.js";
 
 const NAMED = 8;
+const COLUMNS = ["Job", "Last error", "#Attempts", "#Died"];
 const VERBS = {
   Replay: { action: "replay-dead", past: "Replayed", text: "Each gets one more attempt." },
   Delete: {
@@ -27,6 +28,7 @@ const ticked = new Set();
 export function deadPage({ params }) {
   const feed = live("tables/dead", {}, { filter: params });
   const filtered = params.search || params.labels || params.queue;
+  const nothing = empty(filtered ? "Nothing matches" : "The dead set is empty");
   return [
     heading(
       "Dead set",
@@ -34,16 +36,9 @@ export function deadPage({ params }) {
       feed.data && !feed.error && buttons(feed),
     ),
     h(".filters", filterBoxes(params)),
-    loaded(feed, ({ rows, total }) => [
-      total
-        ? table(
-            "Dead Jobs",
-            [tick("every Job on this page", rows), "Job", "Last error", "#Attempts", "#Died"],
-            rows.map(row),
-          )
-        : empty(filtered ? "Nothing matches" : "The dead set is empty"),
-      pager(feed.data),
-    ]),
+    loaded(feed, (data) =>
+      pagedTable(data, "Dead Jobs", [tick("every Job on this page", data.rows), ...COLUMNS], row, nothing),
+    ),
   ];
 }
 

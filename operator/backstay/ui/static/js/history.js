@@ -2,8 +2,8 @@
 
 import { h } from "./dom.js";
 import { live } from "./live.js";
-import { empty, filterBox, heading, loaded, switcher } from "./parts.js";
-import { changed, choose } from "./route.js";
+import { empty, filterBox, heading, loaded, pager, switcher } from "./parts.js";
+import { choose } from "./route.js";
 import { runsTable } from "./runs.js";
 
 const ENDINGS = {
@@ -14,8 +14,6 @@ const ENDINGS = {
 };
 
 export function historyPage({ params }) {
-  const turn = (label, until, disabled) =>
-    h("button", { disabled, onclick: () => location.assign(changed({ until })) }, label);
   return [
     heading("History", "Finished runs, also those that have been deleted. The latest to finish is first."),
     h(
@@ -32,13 +30,7 @@ export function historyPage({ params }) {
           )
         : empty(Object.keys(params).length ? "Nothing matches" : "No run has been archived"),
       (older || params.until) &&
-        h(
-          "nav.pager",
-          { "aria-label": "Pages" },
-          h("span"),
-          turn("Newest", null, !params.until),
-          turn("Older", older, !older),
-        ),
+        pager("", { Newest: params.until && { until: null }, Older: older && { until: older } }),
     ]),
   ];
 }

@@ -5,10 +5,9 @@ import { activityLine, innermost } from "./activity.js";
 import { artifacts } from "./artifacts.js";
 import { h } from "./dom.js";
 import { count, elapsed, moment, words } from "./format.js";
-import { icon } from "./icons.js";
 import { live } from "./live.js";
 import { logs } from "./logs.js";
-import { alert, switcher } from "./parts.js";
+import { alert, iconButton, section, switcher } from "./parts.js";
 import { badge, explanation, itemsMeter, itemsText, lookOf, reported, tone, why } from "./phases.js";
 import { address, choose, nameOf, runAddress } from "./route.js";
 import { undoOf } from "./undo.js";
@@ -29,12 +28,7 @@ export function inspector(run, step, params) {
       ".toolbar",
       h("h2", step?.name ?? `This ${run.kind}`),
       switcher("Show", TABS, tab, (chosen) => choose({ tab: chosen })),
-      step &&
-        h(
-          "button.plain",
-          { "aria-label": "Close the step", onclick: () => choose({ step: null }) },
-          icon("close"),
-        ),
+      step && iconButton("Close the step", "close", () => choose({ step: null })),
     ),
     tab === "logs"
       ? logs(subject, run)
@@ -96,7 +90,7 @@ function below(run, part) {
   const label = part === run ? "children" : part.name;
   const entries = innermost({ part, label, prefix: "" }).filter((entry) => entry.part !== part);
   const lines = entries.slice(0, SHOWN_BELOW).map((entry) => activityLine(run, entry));
-  return lines.length > 0 && h("section", { key: "below" }, h("h3", "Waits for"), h("ul.activity", lines));
+  return lines.length > 0 && section("Waits for", null, h("ul.activity", lines));
 }
 
 function reason(part) {
@@ -105,20 +99,14 @@ function reason(part) {
 
 function sections(part, run, values) {
   const progress = reported(part);
+  const itemsTitle = part.kind === "JobBatch" ? "Progress" : "Items";
   const isTooLarge = values && !values.output && part !== run && part.items && part.hasOutput;
   return [
-    part.items &&
-      h(
-        "section",
-        h("h3", part.kind === "JobBatch" ? "Progress" : "Items", h("small", itemsText(part.items, part.kind))),
-        itemsMeter(part.items, part.kind),
-      ),
-    progress &&
-      h("section", { key: "progress" }, h("h3", "Progress", h("small", progress.text)), progress.bar),
+    part.items && section(itemsTitle, itemsText(part.items, part.kind), itemsMeter(part.items, part.kind)),
+    progress && section("Progress", progress.text, progress.bar),
     facts(part, run),
     part !== run && failures(part.items, values?.failures),
-    part.errors.length > 0 &&
-      h("section", { key: "errors" }, h("h3", "Errors"), part.errors.toReversed().map(failure)),
+    part.errors.length > 0 && section("Errors", null, part.errors.toReversed().map(failure)),
     values?.args && value("Args", values.args),
     values?.output && value(part.kind === "Workflow" ? "Result" : "Output", values.output),
     isTooLarge &&
@@ -209,11 +197,6 @@ function failures(items, failed) {
       folded("Traceback", traceback),
       folded("Log", log),
     );
-  return h(
-    "section",
-    { key: "failures" },
-    h("h3", "Failed items", isPartial && h("small", `${failed.length} of ${count(items.failed)}`)),
-    note && h("p.faint", note),
-    failed.map(row),
-  );
+  const shown = isPartial && `${failed.length} of ${count(items.failed)}`;
+  return section("Failed items", shown, note && h("p.faint", note), failed.map(row));
 }

@@ -2,9 +2,9 @@
 
 import { show } from "./dialog.js";
 import { h } from "./dom.js";
-import { address, choose, route } from "./route.js";
+import { address, choose, route, SECTIONS } from "./route.js";
 
-const PAGES = { r: "runs", q: "queues", s: "schedules", d: "dead", h: "history" };
+const PAGES = Object.fromEntries(Object.keys(SECTIONS).map((page) => [page[0], page]));
 const ARROWS = { ArrowDown: 1, ArrowRight: 1, ArrowUp: -1, ArrowLeft: -1, Home: -Infinity, End: Infinity };
 const HELP = [
   [["/"], "Search"],
@@ -12,11 +12,7 @@ const HELP = [
   [["↓", "↑"], "The same, in a graph or a timeline"],
   [["Enter"], "Open the row; in a search of steps, go to the next match"],
   [["Esc"], "Leave the search, or close the step"],
-  [["g", "r"], "Go to the runs"],
-  [["g", "q"], "Go to the queues"],
-  [["g", "s"], "Go to the schedules"],
-  [["g", "d"], "Go to the dead set"],
-  [["g", "h"], "Go to the history"],
+  ...Object.entries(SECTIONS).map(([page, title]) => [["g", page[0]], `Go to the ${title.toLowerCase()}`]),
   [["?"], "Show these keys"],
 ];
 

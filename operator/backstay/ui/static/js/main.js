@@ -6,41 +6,29 @@ import { h, render } from "./dom.js";
 import { drawWith, redraw } from "./frame.js";
 import { checkHealth, forbiddenNote, health } from "./health.js";
 import { historyPage } from "./history.js";
-import { icon } from "./icons.js";
 import { onkeydown, showKeys } from "./keys.js";
 import { closeUnwanted, isLoading } from "./live.js";
-import { alert, empty } from "./parts.js";
+import { alert, empty, iconButton } from "./parts.js";
 import { queuesPage } from "./queues.js";
-import { address, route } from "./route.js";
+import { address, route, SECTIONS } from "./route.js";
 import { runPage } from "./run.js";
 import { runsPage } from "./runs.js";
 import { schedulesPage } from "./schedules.js";
 import { arrive, restorePlace } from "./scrolling.js";
 import { applyTheme, switchTheme } from "./theme.js";
 
-const SECTIONS = {
-  runs: "Runs",
-  queues: "Queues",
-  schedules: "Schedules",
-  dead: "Dead set",
-  history: "History",
+const PAGES = {
+  runs: runsPage,
+  queues: queuesPage,
+  schedules: schedulesPage,
+  dead: deadPage,
+  history: historyPage,
+  workflow: runPage,
+  job: runPage,
+  jobbatch: runPage,
 };
-const PAGES = new Map(
-  Object.entries({
-    runs: runsPage,
-    queues: queuesPage,
-    schedules: schedulesPage,
-    dead: deadPage,
-    history: historyPage,
-    workflow: runPage,
-    job: runPage,
-    jobbatch: runPage,
-  }),
-);
 
 function bar(section) {
-  const tool = (label, name, onclick) =>
-    h("button.plain", { "aria-label": label, title: label, onclick }, icon(name));
   return h(
     "header.top",
     h("a.brand", { href: address("runs") }, h("img", { src: "/static/icon.svg", alt: "" }), "Backstay"),
@@ -58,15 +46,15 @@ function bar(section) {
         "namespace ",
         h("b", health.namespace),
       ),
-    tool("Keyboard shortcuts", "keys", showKeys),
-    tool("Switch between light and dark", "theme", switchTheme),
+    iconButton("Keyboard shortcuts", "keys", showKeys),
+    iconButton("Switch between light and dark", "theme", switchTheme),
   );
 }
 
 function draw() {
   const here = route();
   const section = Object.hasOwn(SECTIONS, here.page) ? here.page : "runs";
-  const page = PAGES.get(here.page) ?? (() => empty("There is no such page"));
+  const page = Object.hasOwn(PAGES, here.page) ? PAGES[here.page] : () => empty("There is no such page");
   const warning = health.fault ? `${health.fault}. This page may be out of date.` : forbiddenNote();
   document.title = `${here.name || SECTIONS[section]} · Backstay`;
   render(

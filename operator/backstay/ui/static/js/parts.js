@@ -15,6 +15,12 @@ export function loaded({ data, error }, view) {
   return [error && alert(error), data ? view(data) : !error && h(".loading", { key: "loading" }, "Loading…")];
 }
 
+export const iconButton = (label, name, onclick) =>
+  h("button.plain", { "aria-label": label, title: label, onclick }, icon(name));
+
+export const section = (title, note, ...content) =>
+  h("section", { key: title }, h("h3", title, note && h("small", note)), content);
+
 export function heading(title, note, ...tools) {
   return h("header.heading", h("", h("h1", title), h("p", note)), h(".buttons", tools));
 }
@@ -32,23 +38,21 @@ export function table(label, columns, rows) {
   );
 }
 
-export function pager({ page, pages, total }) {
-  const turn = (label, to) =>
-    h(
-      "button",
-      { disabled: to < 1 || to > pages, onclick: () => location.assign(changed({ page: to })) },
-      label,
-    );
-  return (
+/** One page of a feed's rows with the buttons to the others, or `nothing` if it has none. */
+export function pagedTable({ rows, page, pages, total }, label, columns, row, nothing) {
+  const place = `Page ${count(page)} of ${count(pages)} · ${count(total)} in all`;
+  return [
+    total ? table(label, columns, rows.map(row)) : nothing,
     pages > 1 &&
-    h(
-      "nav.pager",
-      { "aria-label": "Pages" },
-      h("span", `Page ${count(page)} of ${count(pages)} · ${count(total)} in all`),
-      turn("Previous", page - 1),
-      turn("Next", page + 1),
-    )
-  );
+      pager(place, { Previous: page > 1 && { page: page - 1 }, Next: page < pages && { page: page + 1 } }),
+  ];
+}
+
+/** `turns` maps each button's label to the choices that it changes. One that has none is disabled. */
+export function pager(note, turns) {
+  const button = ([label, changes]) =>
+    h("button", { disabled: !changes, onclick: () => location.assign(changed(changes)) }, label);
+  return h("nav.pager", { "aria-label": "Pages" }, h("span", note), Object.entries(turns).map(button));
 }
 
 /** A text box that is bound to one choice in the address. */

@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 import { count, duration, plural } from "./format.js";
 import { health } from "./health.js";
 import { live } from "./live.js";
-import { empty, heading, loaded, pager, table } from "./parts.js";
+import { empty, heading, loaded, pagedTable } from "./parts.js";
 import { meter } from "./phases.js";
 import { address } from "./route.js";
 
@@ -15,16 +15,9 @@ const COLUMNS = ["Queue", "Executing", ...COUNTED.map((phase) => `#${phase}`), "
 export function queuesPage({ params }) {
   return [
     heading("Queues", "What holds a slot, and what waits for one."),
-    loaded(live("tables/queues", {}, { filter: params }), (data) => [
-      data.total
-        ? table(
-            "Queues",
-            COLUMNS,
-            data.rows.map((queue) => [row(queue), tenantRows(queue)]),
-          )
-        : nothing(),
-      pager(data),
-    ]),
+    loaded(live("tables/queues", {}, { filter: params }), (data) =>
+      pagedTable(data, "Queues", COLUMNS, (queue) => [row(queue), tenantRows(queue)], nothing()),
+    ),
   ];
 }
 
@@ -35,7 +28,7 @@ function nothing() {
 
 function row(queue) {
   const jobs = (phase) => address("runs", { queue: queue.name, kind: "Job", steps: true, phase });
-  const tally = (phase, number = queue[phase.toLowerCase()]) =>
+  const tally = (phase, number) =>
     h("td.number", number ? h("a", { href: jobs(phase) }, count(number)) : h("span.faint", "0"));
   return h(
     "tr",
@@ -47,7 +40,7 @@ function row(queue) {
       h("small", queue.message || (queue.rateLimit && `at most ${queue.rateLimit}`)),
     ),
     slotsCell(queue.executing, queue.concurrency),
-    COUNTED.map((phase) => tally(phase)),
+    COUNTED.map((phase) => tally(phase, queue[phase.toLowerCase()])),
     h("td.number", queue.oldestAvailableAt && duration(Date.now() - Date.parse(queue.oldestAvailableAt))),
     h(
       "td",

@@ -2,6 +2,15 @@
 
 import { redraw } from "./frame.js";
 
+/** The pages of the top bar. The first letter of each is its shortcut. */
+export const SECTIONS = {
+  runs: "Runs",
+  queues: "Queues",
+  schedules: "Schedules",
+  dead: "Dead set",
+  history: "History",
+};
+
 export function query(params) {
   const text = new URLSearchParams(Object.entries(params).filter(([, value]) => value)).toString();
   return text && `?${text}`;

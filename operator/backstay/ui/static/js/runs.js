@@ -5,7 +5,7 @@ import { count, elapsed, moment, plural } from "./format.js";
 import { icon } from "./icons.js";
 import { live } from "./live.js";
 import { markdown } from "./markdown.js";
-import { empty, filterBoxes, heading, loaded, pager, switcher, table } from "./parts.js";
+import { empty, filterBoxes, heading, loaded, pagedTable, switcher, table } from "./parts.js";
 import { badge, explanation, itemCount, lookOf, meter, phaseIcon, PHASES, reported, tone, why } from "./phases.js";
 import { choose, nameOf, runAddress } from "./route.js";
 
@@ -28,8 +28,7 @@ export function runsPage({ params }) {
     ),
     loaded(live("tables/runs", {}, { filter: params }), (data) => [
       chips(data.phases, params.phase?.split(",") ?? []),
-      data.total ? runsTable("Runs", data.rows) : nothing(params),
-      pager(data),
+      pagedTable(data, "Runs", COLUMNS, row, nothing(params)),
     ]),
   ];
 }

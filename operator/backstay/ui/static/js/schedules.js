@@ -4,21 +4,19 @@ import { actionButton, field, suspendButton } from "./actions.js";
 import { h } from "./dom.js";
 import { clockTime, moment, plural, withClockTimes } from "./format.js";
 import { live } from "./live.js";
-import { empty, heading, loaded, pager, table } from "./parts.js";
+import { empty, heading, loaded, pagedTable } from "./parts.js";
 import { badge } from "./phases.js";
 import { address, runAddress } from "./route.js";
 
 const COLUMNS = ["Schedule", "When", "Next tick", "Last run", "Why", "#Active", "#Actions"];
 
 export function schedulesPage({ params }) {
+  const nothing = empty("No schedules", "Apply a Schedule, and it appears here.");
   return [
     heading("Schedules", "What starts by itself, and when."),
-    loaded(live("tables/schedules", {}, { filter: params }), (data) => [
-      data.total
-        ? table("Schedules", COLUMNS, data.rows.map(row))
-        : empty("No schedules", "Apply a Schedule, and it appears here."),
-      pager(data),
-    ]),
+    loaded(live("tables/schedules", {}, { filter: params }), (data) =>
+      pagedTable(data, "Schedules", COLUMNS, row, nothing),
+    ),
   ];
 }
 

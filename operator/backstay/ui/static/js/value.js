@@ -2,13 +2,14 @@
 
 import { h } from "./dom.js";
 import { icon } from "./icons.js";
+import { section } from "./parts.js";
 
 const TOKEN = /"(?:[^"\\]|\\.)*"?:?|\{\}|\[\]|[{}[\],]|[^{}[\],"]+/gs;
 const DEEPEST = 20;
 const drawn = new WeakMap();
 
 export function value(title, shown) {
-  if (!drawn.has(shown)) drawn.set(shown, h("section", { key: title }, h("h3", title), content(shown)));
+  if (!drawn.has(shown)) drawn.set(shown, section(title, null, content(shown)));
   return drawn.get(shown);
 }
 
