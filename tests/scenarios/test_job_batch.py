@@ -25,8 +25,8 @@ N = [{"n": n} for n in range(60)]
 
 
 @pytest.fixture
-def stage():
-    with Sandbox(settings=SETTINGS) as backstay:
+def stage(journal):
+    with Sandbox(settings=replace(SETTINGS, **journal)) as backstay:
         stage = Stage(backstay, POOL)
         stage.script("a", lambda job: job.args["n"] * 2)
         yield stage

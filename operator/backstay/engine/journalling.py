@@ -2,12 +2,12 @@
 
 from backstay.api import kinds
 from backstay.api.base import Object
-from backstay.api.resources.job_batch import JobBatchStatus
 from backstay.api.resources.workflow import WorkflowPhase, WorkflowStatus
 from backstay.api.stored import entries, values
 from backstay.api.stored.fields import uid_of
 from backstay.api.stored.journal import is_journalled
 from backstay.engine.actions import Spawn
+from backstay.engine.batch import chains
 from backstay.engine.task import inheritance
 from backstay.engine.task.definitions import needs_people
 from backstay.engine.workflow.plan import Plan
@@ -54,9 +54,13 @@ def can_be_early(before: WorkflowStatus, after: WorkflowStatus) -> bool:
     return bool(after.journalled) and is_under_way and is_inline and is_private
 
 
-def can_batch_be_early(status: JobBatchStatus, ledger: entries.EntryLedger) -> bool:
-    """The same for a chain's JobBatch. No API object is made from a status that only the journal has."""
-    return bool(status.journalled) and ledger.states[-1] == entries.State.CARRIED
+def can_batch_be_early(batch: Object, after: entries.EntryLedger) -> bool:
+    """The same for a JobBatch: only from one link of a chain to the next.
+
+    So the API server's status names a carrier, and a lost journal cannot pass for work that has not begun.
+    """
+    ends = (each.states[-1:] for each in (entries.ledger_of(batch), after))
+    return chains.is_journalled(batch) and all(end == entries.State.CARRIED for end in ends)
 
 
 def inline_limit(steps: int) -> int:

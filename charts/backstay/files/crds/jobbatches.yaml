@@ -1076,7 +1076,7 @@ spec:
                   items:
                     type: integer
               journalled:
-                description: Whether it holds a chain, and so gains entries. Its carriers are then in the namespace's Journal.
+                description: Whether its carriers are in the namespace's Journal, and are not API objects.
                 type: boolean
             x-kubernetes-map-type: atomic
             default:

@@ -85,7 +85,7 @@ class JobBatchStatus(WorkStatus):
     carriers: dict[str, list[int]] | None = None
     """By number, the Jobs that now carry entries to a pool, each with its first and last position."""
     journalled: bool | None = None
-    """Whether it holds a chain, and so gains entries. Its carriers are then in the namespace's Journal."""
+    """Whether its carriers are in the namespace's Journal, and are not API objects."""
 
 
 class JobBatch(Resource):

@@ -62,6 +62,8 @@ class EntryLedger(Model):
     """Oldest first."""
     added: list[str] = Field(default_factory=list)
     """In a chain: the args of each entry after the first, as JSON text."""
+    lost: list[list[int]] = Field(default_factory=list)
+    """The first and last position of each carrier that was in a journal which is lost."""
 
     def count(self, states: str) -> int:
         return sum(map(self.states.count, states))
@@ -74,7 +76,7 @@ class EntryLedger(Model):
         return [part for part in reversed(self.parts) if part.first <= position <= part.last]
 
     def text(self) -> str:
-        return self.model_dump_json(exclude=None if self.added else {"added"})
+        return self.model_dump_json(exclude={name for name in ("added", "lost") if not getattr(self, name)})
 
 
 @lru_cache(maxsize=64)

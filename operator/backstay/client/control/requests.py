@@ -182,6 +182,8 @@ def _require_accepted(body: Object, action: str, receipt: Object) -> None:
 async def _put_to_member(objects: Namespace, member: Object, request: Object) -> Object:
     """Only the operator writes the journal, so the member's run passes it on. Returns the receipt."""
     uid = uid_of(member)
+    if batch := label(member, names.ROLE) == "entries" and label(member, names.BATCH):
+        raise WrongState(f"{state(member)}, and only carries entries: ask this of one, or of {batch}")
     # One request may be put to several members of a run. `externalOnly` must stay the last field.
     request = {"member": uid, **request, "id": names.digest(request["id"], uid, length=16)}
     async with objects.asking.setdefault(family_of(uid), asyncio.Lock()):

@@ -78,7 +78,7 @@ async def find(objects: Namespace, name: str) -> Object | None:
 
 
 async def journalled_carriers(objects: Namespace, found: Iterable[Object]) -> list[Object]:
-    """Those of the chains among these batches."""
+    """Those that these batches have in the journal, among others."""
     namespaces = {batch["metadata"]["namespace"] for batch in found if has_journalled_carrier(batch)}
     listings = [
         await objects.members.list([kinds.JOB], namespace, CARRIERS, at_rest=False)

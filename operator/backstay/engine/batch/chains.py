@@ -1,7 +1,7 @@
 """A chain: Jobs of which each enqueues its own handler, due at once, and nothing else.
 
-Its links are the entries of a JobBatch that grows by one as each completes. That batch keeps its carriers and
-its status in the journal, so a link costs one commit. A link that does anything else becomes a Job, as any
+Its links are the entries of a JobBatch that grows by one as each completes. Its status goes to the
+journal with its carriers, so a link costs one commit. A link that does anything else becomes a Job, as any
 entry does, and so does the last that the batch has room for. What that Job enqueues begins a new batch.
 """
 
@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from backstay.api import limits, names
 from backstay.api.base import Object
-from backstay.api.stored import values
+from backstay.api.stored import entries, values
 from backstay_worker import wire
 
 FOLLOWED_BY = "followed_by"
@@ -26,9 +26,10 @@ def digest_of(children: Sequence[wire.Child]) -> str | None:
 
 
 def digest_in(batch: Object) -> str | None:
-    """That of its links, if it was made for a chain."""
+    """That of its links, if it holds a chain: one entry to begin with, and those that were added."""
+    ledger = entries.ledger_of(batch)
     digest: str | None = batch["metadata"].get("annotations", {}).get(names.CHAIN)
-    return digest
+    return digest if len(ledger.states) == len(ledger.added) + 1 else None
 
 
 def next_args(carried: Object, children: Sequence[wire.Child]) -> str | None:
@@ -40,6 +41,9 @@ def next_args(carried: Object, children: Sequence[wire.Child]) -> str | None:
     return None
 
 
+def is_journalled(batch: Object) -> bool:
+    return bool(digest_in(batch) and batch.get("status", {}).get("journalled"))
+
+
 def can_grow(batch: Object) -> bool:
-    status = batch["status"]
-    return bool(status.get("journalled")) and len(status["ledger"]) < limits.CHAIN_LEDGER
+    return is_journalled(batch) and len(batch["status"]["ledger"]) < limits.CHAIN_LEDGER

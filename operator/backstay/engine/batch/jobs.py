@@ -7,6 +7,7 @@ from backstay.api.base import Metadata, Object, format_time, without
 from backstay.api.resources.job import JobSpec
 from backstay.api.resources.job_batch import OWN_JOB_FIELDS
 from backstay.api.resources.link import Link
+from backstay.api.resources.status import Reason
 from backstay.api.stored import entries, values
 from backstay.api.stored.entries import Part
 from backstay.api.stored.fields import args_of, is_final, owner_of
@@ -35,7 +36,7 @@ def carrier(batch: Object, number: str) -> Spawn:
     """It holds no args. Its entries' are read from the batch when a runner is given them."""
     task, (first, last) = batch["spec"]["task"], batch["status"]["carriers"][number]
     spec = {**without(task, *_NOT_CARRIED), "retry": {**task.get("retry", {}), "maxAttempts": 1}}
-    if not batch["status"].get("journalled"):
+    if not chains.digest_in(batch):
         # It takes the batch's place in its queue. Each link of a chain goes to the back, as a new Job does.
         spec["runAt"] = format_time(entries.due_at(batch))
     owner = owner_of(batch)
@@ -90,6 +91,12 @@ def first_attempt(report: BatchReport, part: Part, position: int) -> Handover | 
     return Handover(
         result={"outcome": "complete", "started": True, "output": output}, at=ended_at, pod=part.pod
     )
+
+
+def lost_attempt(why: str, now: datetime) -> Handover:
+    message = f"{why}, so this Job may have run already"
+    result = {"outcome": "discard", "started": True, "reason": Reason.STATE_LOST, "message": message}
+    return Handover(result=result, at=now.timestamp())
 
 
 def _metadata(batch: Object) -> Metadata:

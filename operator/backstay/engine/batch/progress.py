@@ -14,7 +14,7 @@ from backstay.api.resources.job_batch import JobBatchStatus
 from backstay.api.resources.status import Reason
 from backstay.api.stored import entries, values
 from backstay.api.stored.entries import EntryLedger, Part, State
-from backstay.api.stored.ledger import BatchReport, Handover, ItemFailure
+from backstay.api.stored.ledger import BatchReport
 from backstay.engine.job.decision import Lookup
 
 _AS_JOB = {
@@ -40,6 +40,11 @@ class BatchProgress:
     def waiting(self) -> int:
         return self.ledger.count(State.WAITING)
 
+    @property
+    def had_carriers(self) -> bool:
+        """Before this pass."""
+        return entries.ledger_of(self.batch).carriers_made > 0
+
     def has_report(self, stored: str) -> bool:
         return any(part.report == stored for part in reversed(self.ledger.parts))
 
@@ -53,15 +58,11 @@ class BatchProgress:
             self.ledger.states += State.WAITING
             self.ledger.added = [*self.ledger.added, report.next_args]
 
-    def give_up_last(self, message: str, now: datetime) -> None:
-        """Send a chain's unfinished link to the dead set, where a person can replay it."""
-        last, self.carriers = len(self.ledger.states) - 1, {}
-        if self.ledger.states[last] in State.WAITING + State.CARRIED:
-            result = {"outcome": "discard", "started": True, "reason": Reason.STATE_LOST, "message": message}
-            fault = ItemFailure(state="HandedOn", handover=Handover(result=result, at=now.timestamp()))
-            report = BatchReport(indexes=[last], outputs=[None], faults={last: fault})
-            self.ledger.parts.append(Part(last, last, report.text(), "", format_time(now), format_time(now)))
-            self._set([last], State.LEAVING)
+    def lose_carriers(self) -> None:
+        """What they did with their entries is not known, so those go to the dead set."""
+        self.ledger.lost = [*self.carriers.values()]
+        self._set(self.ledger.positions(State.CARRIED), State.LEAVING)
+        self.carriers, self.must_store = {}, True
 
     def take_back(self, number: str, status: Object) -> bool:
         """Take back the entries that the carrier will not run. Returns whether there were any."""
@@ -128,7 +129,7 @@ class BatchProgress:
         ledger, total = self.ledger, len(self.ledger.states)
         left, failed = ledger.count(entries.UNFINISHED), ledger.count(State.JOB_DISCARDED)
         # The journal compresses a chain's ledger better, since it has the version before.
-        status.ledger = ledger.text() if status.journalled else values.pack(ledger.text())
+        status.ledger = ledger.text() if ledger.added else values.pack(ledger.text())
         status.carriers = self.carriers or None
         status.items, status.failed_items = f"{total - left}/{total}", failed or None
         if ledger.count(State.WAITING + State.CANCELLED) < total or ledger.carriers_made:

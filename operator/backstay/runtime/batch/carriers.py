@@ -96,7 +96,7 @@ class Carriers:
         Returns when to plan again, if it waits for the first timing of many entries.
         """
         batch, handler = progress.batch, self._handler(progress.batch, task)
-        if chains.digest_in(batch) and progress.waiting <= 1:
+        if chains.digest_in(batch):
             # Chains take turns link by link, in their queue.
             progress.add_carriers(1, 1)
             return None

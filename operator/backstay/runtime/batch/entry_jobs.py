@@ -18,6 +18,7 @@ from backstay.outputs.value_store import ValueLost
 from backstay.ports import NotFound
 from backstay.runtime.core.context import Context
 from backstay.runtime.core.workqueue import Urgency, continue_in
+from backstay.runtime.journal.records import journal_lost
 
 # One pass creates this many, one after another. When more wait, they take their turn behind urgent work.
 _AT_ONCE = 8
@@ -126,8 +127,11 @@ class EntryJobs:
     async def _first_attempt(
         self, batch: Object, position: int, read_report: Callable[[str], BatchReport | None]
     ) -> Handover | None:
-        for part in entries.ledger_of(batch).parts_of(position):
-            text = await self._context.value_store.read(batch["metadata"]["namespace"], part.report)
+        ledger, namespace = entries.ledger_of(batch), batch["metadata"]["namespace"]
+        for part in ledger.parts_of(position):
+            text = await self._context.value_store.read(namespace, part.report)
             if (report := read_report(text)) and (first := jobs.first_attempt(report, part, position)):
                 return first
+        if any(start <= position <= end for start, end in ledger.lost):
+            return jobs.lost_attempt(str(journal_lost(namespace)), self._context.clock.now())
         return None

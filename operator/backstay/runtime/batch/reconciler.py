@@ -19,7 +19,7 @@ from backstay.engine.task.resolve import resolve
 from backstay.outputs import entry_args
 from backstay.outputs.value_store import ValueLost
 from backstay.ports import Refused
-from backstay.runtime.batch import chains
+from backstay.runtime.batch import family
 from backstay.runtime.batch.carriers import Carriers
 from backstay.runtime.batch.entry_jobs import EntryJobs
 from backstay.runtime.batch.write_pace import WritePace
@@ -86,7 +86,6 @@ class Batches:
             if status.finished_at or not await self._is_valid(batch, status):
                 return None
             batch = await self._pace.without_large_args(batch)
-            await chains.open_family(context, batch, status)
         try:
             if (wake := self._pace.next_write(uid)) is None:
                 batch, wake = await self._advance(batch, status)
@@ -151,7 +150,7 @@ class Batches:
         status.arrival = status.arrival or arrival
         if task and not status.queue:
             status.due_at = waits.due_at(task, created)
-        chains.check_family(context, progress, status)
+        family.note_loss(context, progress, status)
         await self._carriers.collect(progress, task)
         await self._entry_jobs.pass_on_stops(progress)
         await self._entry_jobs.confirm_gone(batch)
@@ -167,6 +166,7 @@ class Batches:
         wake = None
         if carried and not wait:
             wake = self._carriers.plan(progress, carried, status.arrival)
+            await family.open_for_first_carriers(context, progress, status)
         else:
             self._carriers.lines.leave(uid)
         if not (carried or wait):
@@ -178,7 +178,7 @@ class Batches:
         wake = wait.until if wait and progress.waiting else wake
         if (stamped := self._stamped(batch, status)) != batch.get("status") or uid in context.cache.early:
             is_urgent = progress.must_store or status.finished_at
-            is_early = progress.must_store and journalling.can_batch_be_early(status, progress.ledger)
+            is_early = progress.must_store and journalling.can_batch_be_early(batch, progress.ledger)
             if (is_early or not is_urgent) and (due := self._pace.next_write(uid, only_progress=True)):
                 batch = await context.writer.early_status(batch, stamped) if is_early else batch
                 return batch, min(due, wake or due)

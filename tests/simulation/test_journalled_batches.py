@@ -1,7 +1,8 @@
-"""What a chain costs, and what becomes of it when its journal is lost."""
+"""What a chain costs, and what becomes of a JobBatch whose journal is lost."""
 
 import asyncio
 
+from tests.simulation.batches import Batch
 from tests.simulation.chains import Chain, ChainReferee, submit
 from tests.simulation.directed import find, journalled
 from tests.simulation.test_journal import remove_head
@@ -19,6 +20,14 @@ def links(rig):
     return [each.item for each in rig.record.executions]
 
 
+async def lose_the_journal(rig):
+    rig.kill()
+    rig.referee.has_loss = True
+    await remove_head(rig)
+    rig.start()
+    await asyncio.sleep(200)
+
+
 @journalled
 async def test_a_link_makes_no_write_but_to_the_journal(rig):
     await begun(rig, 30)
@@ -32,12 +41,8 @@ async def test_a_link_makes_no_write_but_to_the_journal(rig):
 async def test_a_chain_whose_journal_is_lost_stops_in_the_dead_set(rig):
     await begun(rig, 30)
     await rig.after(10, "run", 60)
-    rig.kill()
     before = links(rig)
-    rig.referee.has_loss = True
-    await remove_head(rig)
-    rig.start()
-    await asyncio.sleep(100)
+    await lose_the_journal(rig)
 
     batch = find(rig, "JobBatch", "do-")
     dead = find(rig, "Job", batch["metadata"]["name"])["status"]
@@ -48,3 +53,21 @@ async def test_a_chain_whose_journal_is_lost_stops_in_the_dead_set(rig):
     rig.referee.checks = []
     await rig.ask(find(rig, "Job", batch["metadata"]["name"]), "retry")
     assert await rig.until(lambda: links(rig)[-1] == 29)
+
+
+@journalled
+async def test_entries_that_a_lost_journal_carried_join_the_dead_set_and_the_others_run(rig):
+    rig.referee = ChainReferee(rig)
+    rig.referee.checks = []
+    rig.record.learn(Batch("b"))
+    task = {**WORKERS["pool"], "handler": "do"}
+    args = [{"unit": "b", "item": at} for at in range(30)]
+    await rig.store.create(manifest("JobBatch", "b", {"task": task, "args": args}))
+    await rig.after(6, "run", 60)
+    await lose_the_journal(rig)
+
+    dead = {int(job["metadata"]["name"][2:]): job["status"] for job in rig.everything("Job")}
+    assert {(each["phase"], each["reason"]) for each in dead.values()} == {("Discarded", "StateLost")}
+    assert len(links(rig)) == len({*links(rig)}) > len(dead)
+    assert {*links(rig), *dead} == {*range(30)}
+    assert find(rig, "JobBatch", "b")["status"]["failedItems"] == len(dead)
