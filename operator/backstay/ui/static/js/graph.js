@@ -148,27 +148,14 @@ function edges({ edges: paths, boxes }, undos) {
   for (const path of downward.toReversed()) if (below.has(path.at(-1))) below.add(path[0]);
   const undone = paths.filter((path) => above.has(path[0]) && below.has(path.at(-1)));
   const passed = boxes.filter((box) => above.has(box) && below.has(box) && !hasUndo(box));
-  const draw = (name, parts) => h(`path.${name}`, { d: [...new Set(parts)].join("") });
+  const draw = (name, items, segment) => h(`path.${name}`, { d: [...new Set(items.map(segment))].join("") });
+  const undoTops = undone.map(([top]) => top).filter(hasUndo);
   return [
-    draw(
-      "forward",
-      paths.map((path) => curve(path, forward)),
-    ),
-    draw(
-      "forward.head",
-      paths.map((path) => `M${forward(path.at(-1))} ${path.at(-1).y}l-4 -7h8z`),
-    ),
-    draw("back", [
-      ...undone.map((path) => curve(path, back)),
-      ...passed.map((box) => `M${back(box)} ${box.y}v${box.height}`),
-    ]),
-    draw(
-      "back.head",
-      undone
-        .map(([top]) => top)
-        .filter(hasUndo)
-        .map((top) => `M${back(top)} ${top.y + top.height}l-4 7h8z`),
-    ),
+    draw("forward", paths, (path) => curve(path, forward)),
+    draw("forward.head", paths, (path) => `M${forward(path.at(-1))} ${path.at(-1).y}l-4 -7h8z`),
+    draw("back", undone, (path) => curve(path, back)),
+    draw("back.through", passed, (box) => `M${back(box)} ${box.y}v${box.height}`),
+    draw("back.head", undoTops, (top) => `M${back(top)} ${top.y + top.height}l-4 7h8z`),
   ];
 }
 

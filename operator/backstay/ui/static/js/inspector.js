@@ -7,7 +7,7 @@ import { h } from "./dom.js";
 import { count, elapsed, moment, words } from "./format.js";
 import { live } from "./live.js";
 import { logs } from "./logs.js";
-import { alert, iconButton, section, switcher } from "./parts.js";
+import { alert, definitions, iconButton, section, switcher } from "./parts.js";
 import { badge, explanation, itemsMeter, itemsText, lookOf, reported, tone, why } from "./phases.js";
 import { address, choose, nameOf, runAddress } from "./route.js";
 import { undoOf } from "./undo.js";
@@ -152,10 +152,7 @@ function facts(part, run) {
     Rescue: link("Job", part.rescue?.name),
     Labels: labels.length && labels.map(pair),
   };
-  return h(
-    "dl",
-    Object.entries(rows).map(([name, fact]) => Boolean(fact) && [h("dt", name), h("dd", fact)]),
-  );
+  return definitions(Object.entries(rows));
 }
 
 function nestedRuns(run, step) {

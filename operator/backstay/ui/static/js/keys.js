@@ -2,6 +2,7 @@
 
 import { show } from "./dialog.js";
 import { h } from "./dom.js";
+import { definitions } from "./parts.js";
 import { address, choose, route, SECTIONS } from "./route.js";
 
 const PAGES = Object.fromEntries(Object.keys(SECTIONS).map((page) => [page[0], page]));
@@ -18,16 +19,7 @@ const HELP = [
 
 export function showKeys() {
   show("Keyboard", (close) => [
-    h(
-      "dl",
-      HELP.map(([keys, meaning]) => [
-        h(
-          "dt",
-          keys.map((key) => h("kbd", key)),
-        ),
-        h("dd", meaning),
-      ]),
-    ),
+    definitions(HELP.map(([keys, meaning]) => [keys.map((key) => h("kbd", key)), meaning])),
     h("footer", h("button", { onclick: close }, "Close")),
   ]);
 }

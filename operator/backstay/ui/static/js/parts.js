@@ -18,6 +18,14 @@ export function loaded({ data, error }, view) {
 export const iconButton = (label, name, onclick) =>
   h("button.plain", { "aria-label": label, title: label, onclick }, icon(name));
 
+export const checkbox = (label, props) => h("label.check", h("input", { type: "checkbox", ...props }), label);
+
+/** A list of `[term, meaning]`. One that has no meaning is left out. */
+export function definitions(pairs) {
+  const pair = ([term, meaning]) => Boolean(meaning) && [h("dt", term), h("dd", meaning)];
+  return h("dl", pairs.map(pair));
+}
+
 export const section = (title, note, ...content) =>
   h("section", { key: title }, h("h3", title, note && h("small", note)), content);
 

@@ -5,7 +5,7 @@ import { count, elapsed, moment, plural } from "./format.js";
 import { icon } from "./icons.js";
 import { live } from "./live.js";
 import { markdown } from "./markdown.js";
-import { empty, filterBoxes, heading, loaded, pagedTable, switcher, table } from "./parts.js";
+import { checkbox, empty, filterBoxes, heading, loaded, pagedTable, switcher, table } from "./parts.js";
 import { badge, explanation, itemCount, lookOf, meter, phaseIcon, PHASES, reported, tone, why } from "./phases.js";
 import { choose, nameOf, runAddress } from "./route.js";
 
@@ -20,11 +20,7 @@ export function runsPage({ params }) {
       ".filters",
       filterBoxes(params),
       switcher("Kind", KINDS, params.kind ?? "", (kind) => choose({ kind, page: null })),
-      h(
-        "label.check",
-        h("input", { type: "checkbox", checked: Boolean(params.steps), onchange }),
-        "Include steps",
-      ),
+      checkbox("Include steps", { checked: Boolean(params.steps), onchange }),
     ),
     loaded(live("tables/runs", {}, { filter: params }), (data) => [
       chips(data.phases, params.phase?.split(",") ?? []),

@@ -4,7 +4,7 @@ import { actionButton, field, suspendButton } from "./actions.js";
 import { h } from "./dom.js";
 import { clockTime, moment, plural, withClockTimes } from "./format.js";
 import { live } from "./live.js";
-import { empty, heading, loaded, pagedTable } from "./parts.js";
+import { checkbox, empty, heading, loaded, pagedTable } from "./parts.js";
 import { badge } from "./phases.js";
 import { address, runAddress } from "./route.js";
 
@@ -41,7 +41,7 @@ function backfillButton({ name, runs, timeZone, overlap }) {
     fields: [
       time("From", { name: "start", required: true }),
       time("Up to and including (by default, now)", { name: "end" }),
-      h("label.check", h("input", { type: "checkbox", name: "again" }), "Also the ticks that have run before"),
+      checkbox("Also the ticks that have run before", { name: "again" }),
     ],
     done: (ticks) =>
       ticks ? `Backfilling ${plural(ticks, "tick")} of ${name}` : `${name} has no tick to run in that range`,
