@@ -51,14 +51,10 @@ class Transcript(Display):
     def update(self, report: Report) -> None:
         """The end is told in one line, since a tree or a report follows."""
         now = datetime.now(UTC)
-        self.print([_change(report.name, report, now)] if report.final else self._changes(report, now))
-
-    def _changes(self, report: Report, now: datetime) -> list[Line]:
-        """In the order in which they happened, which in an undo is not that of the tree."""
-        changed = sorted(
-            self._changed(report), key=lambda each: each[1].finished_at or each[1].started_at or now
-        )
-        return [_change(path, step, now) for path, step in changed]
+        changed = [(report.name, report)] if report.final else self._changed(report)
+        # In the order in which they happened, which in an undo is not that of the tree.
+        ordered = sorted(changed, key=lambda each: each[1].finished_at or each[1].started_at or now)
+        self.print([_change(path, step, now) for path, step in ordered])
 
     def _changed(self, report: Report) -> Iterator[tuple[str, StepReport]]:
         for path, step in tree.walk(report, report.name):

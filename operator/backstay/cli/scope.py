@@ -26,18 +26,16 @@ def _remember(ctx: click.Context, param: click.Parameter, value: str | None) -> 
     ctx.meta[f"backstay.{param.name}"] = value
 
 
-def cluster(command: F) -> F:
+def cluster(command: F, *, hidden: bool = False) -> F:
     """Adds the flags that choose a cluster and a namespace. `chosen` gives their values."""
     for name in ("kubeconfig", "context", "namespace"):
-        command = flag(name, expose_value=False, callback=_remember)(command)
+        command = flag(name, expose_value=False, callback=_remember, hidden=hidden)(command)
     return command
 
 
 def ignored(command: F) -> F:
     """Accepts those flags where they can make no difference, so that an alias which holds them works."""
-    for name in ("kubeconfig", "context", "namespace"):
-        command = flag(name, expose_value=False, hidden=True)(command)
-    return command
+    return cluster(command, hidden=True)
 
 
 def chosen(name: str) -> str | None:

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -50,13 +51,10 @@ def run(
     schedule: str | None,
     at: str | None,
     env: tuple[str, ...],
-    store: Path | None,
-    artifacts: Path | None,
-    quiet: bool,
     ui: bool,
     port: int,
-    form: str | None,
     namespace: str | None,
+    **options: Any,
 ) -> None:
     """Run manifests on this machine, with no cluster.
 
@@ -84,11 +82,8 @@ def run(
         folders=manifests.folders,
         env=variables,
         namespace=namespace or manifests.namespace or "default",
-        form=form,
-        quiet=quiet,
-        store=store,
-        artifacts=artifacts,
         ui_port=port if ui else None,
+        **options,
     )
     sys.exit(asyncio.run(session.run()))
 
