@@ -352,13 +352,13 @@ class AsyncClient:
         With `undo`, complete the step's external undo, or stand in for one that failed.
         Raises AlreadyAnswered, TooLate or another WrongState.
         """
-        await answers.complete(self._session, target, step, output, undo)
+        await answers.answer(self._session, target, step, undo, "complete", output=output)
 
     async def fail(
         self, target: Target, message: str = "", *, step: str | None = None, undo: bool = False
     ) -> None:
         """Fail an external task, or with `undo` the step's external undo, for good."""
-        await answers.fail(self._session, target, step, message, undo)
+        await answers.answer(self._session, target, step, undo, "fail", message=message)
 
     async def delete(self, target: Target) -> None:
         """Delete it. An unfinished run is stopped and undone before it goes."""

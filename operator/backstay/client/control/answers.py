@@ -26,32 +26,26 @@ from backstay.ports import StoreError
 _INLINE = 8 * limits.KIB
 
 
-async def complete(session: Session, target: Target, step: str | None, output: object, undo: bool) -> None:
-    await _answer(session, target, step, undo, "complete", build.encode(output, "output"))
-
-
-async def fail(session: Session, target: Target, step: str | None, message: str, undo: bool) -> None:
-    await _answer(session, target, step, undo, "fail", message=values.clip(message, limits.MESSAGE) or None)
-
-
-async def _answer(
+async def answer(
     session: Session,
     target: Target,
     step: str | None,
     undo: bool,
     action: answers.Answer,
-    output: str = "null",
-    **fields: object,
+    output: object = None,
+    message: str = "",
 ) -> None:
+    text, message = build.encode(output, "output"), values.clip(message, limits.MESSAGE)
+
     async def put() -> addressee.Addressee:
         to = await addressee.find(session.objects, target, step, undo=undo)
         # Whoever names the Job of an undo means the undo.
         for_undo = undo or addressee.is_undo(to.body) or None
-        request = new_request(action, step=to.step, undo=for_undo, **fields)
+        request = new_request(action, step=to.step, undo=for_undo, message=message or None)
         if to.body["kind"] == "Job" and is_final(to.body):
             raise _refusal_by(to.body, action)
         # Nothing reads the output of an undo that a person stands in for.
-        await _send(session, to.body, request, "null" if undo and to.body["kind"] != "Job" else output)
+        await _send(session, to.body, request, "null" if undo and to.body["kind"] != "Job" else text)
         return to
 
     try:
