@@ -23,6 +23,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 
 from backstay.kube.apiserver import credentials
 from backstay.kube.connect import NoCluster, connect
+from backstay.kube.process import certificates
 from tests.kube.scripted import listening
 
 SERVER = "https://127.0.0.1:1"
@@ -259,8 +260,53 @@ def test_in_a_pod_the_default_namespace_is_the_pods(kubeconfig, tmp_path, monkey
     (tmp_path / "namespace").write_text("billing")
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.delenv("POD_NAMESPACE", raising=False)
-    monkeypatch.setattr(credentials.incluster_config, "SERVICE_TOKEN_FILENAME", str(tmp_path / "token"))
+    monkeypatch.setattr(credentials, "_SERVICE_ACCOUNT", tmp_path)
     assert credentials.load().namespace == "billing"
+
+
+@pytest.fixture
+def service_account(kubeconfig, tmp_path, monkeypatch):
+    (tmp_path / "token").write_text("t\n")
+    (tmp_path / "namespace").write_text("billing")
+    (tmp_path / "ca.crt").write_bytes(certificates.generate().authority)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", "1")
+    for name in ("POD_NAMESPACE", "HTTPS_PROXY", "https_proxy"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(credentials, "_SERVICE_ACCOUNT", tmp_path)
+    return tmp_path
+
+
+@pytest.mark.parametrize(("host", "server"), [("127.0.0.1", SERVER), ("::1", "https://[::1]:1")])
+@pytest.mark.parametrize("config", [None, "", "kind: Config"])
+def test_a_pod_with_no_context_uses_its_service_account(service_account, monkeypatch, host, server, config):
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", host)
+    if config is not None:
+        (service_account / "kubeconfig").write_text(config)
+    found = credentials.load()
+    assert (found.server, found.authorization, found.namespace) == (server, "Bearer t", "billing")
+    assert found.tls.verify_mode == ssl.CERT_REQUIRED and found.tls.cert_store_stats()["x509"] == 1
+
+
+def test_a_pod_without_a_token_is_told_so(service_account):
+    (service_account / "token").unlink()
+    with pytest.raises(NoCluster, match="the pod has no API token"):
+        credentials.load()
+
+
+def test_the_operator_does_not_load_the_kubernetes_package_in_a_pod(service_account):
+    program = """
+import contextlib, pathlib, sys
+from backstay.cli.commands.operator import operator
+with contextlib.suppress(SystemExit):  # It has imported everything when it finds that it has no settings.
+    operator.callback()
+from backstay.kube.process.main import credentials
+credentials._SERVICE_ACCOUNT = pathlib.Path()
+credentials.load()
+print("kubernetes" in sys.modules)
+import kubernetes  # A kubeconfig would need it.
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "False"
 
 
 def test_a_plugins_prompt_is_shown_and_piped_input_is_not_its_to_read(kubeconfig):

@@ -9,6 +9,9 @@ def operator() -> None:
     Example:
       backstay operator
     """
+    from backstay.kube.process import memory
+
+    memory.import_kopf_alone()
     from backstay.kube.process.main import main
 
     main()

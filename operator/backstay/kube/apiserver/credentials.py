@@ -1,4 +1,7 @@
-"""Where the API server is and how to prove who we are, as kubectl would find them."""
+"""Where the API server is and how to prove who we are, as kubectl would find them.
+
+The `kubernetes` package takes 9 MB, so it is imported only for a kubeconfig or a proxy.
+"""
 
 import math
 import os
@@ -8,17 +11,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import SimpleNamespace
+from typing import TYPE_CHECKING
 from urllib.parse import quote, urlsplit
 from urllib.request import getproxies_environment
 
 import yaml
-from kubernetes.client.rest import should_bypass_proxies
-from kubernetes.config import ConfigException, incluster_config
 
 from backstay.api.base import Object
-from backstay.kube.apiserver import exec_plugin, kubeconfig
 from backstay.ports import StoreError
 
+if TYPE_CHECKING:
+    from backstay.kube.apiserver.kubeconfig import Context
+
+_SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _REREAD_SECONDS = 60
 """How long a token from a file is used. The kubelet replaces one minutes before it expires."""
 _EXPIRY_MARGIN = 10
@@ -47,21 +52,43 @@ class Credentials:
 def load(context: str | None = None) -> Credentials:
     """From the kubeconfig, or else from the pod's service account. May run an exec plugin, so it blocks."""
     paths = os.environ.get("KUBECONFIG") or "~/.kube/config"
-    in_pod = incluster_config.SERVICE_HOST_ENV_NAME in os.environ
     try:
-        files = kubeconfig.files(paths)
-        if files and (chosen := kubeconfig.choose(files, context)):
-            return _from_kubeconfig(chosen, chosen.namespace or (_pod_namespace() if in_pod else "default"))
-        if context is None and in_pod:
+        named = (Path(path).expanduser() for path in paths.split(os.pathsep) if path)
+        files = [file for file in named if file.exists()]
+        if files and (found := _from_files(files, context)):
+            return found
+        if context is None and _is_in_pod():
             return _from_service_account()
-    except (ConfigException, yaml.YAMLError, OSError, ValueError, TypeError, AttributeError) as error:
-        raise NoCluster(f"cannot load the cluster's credentials: {' '.join(str(error).split())}") from error
-    if files:
-        raise NoCluster("no cluster is chosen: name a context, or run `kubectl config use-context`")
+    except (OSError, ValueError, TypeError, AttributeError) as error:
+        raise _unreadable(error) from error
     raise NoCluster(f"no cluster is configured: there is no kubeconfig at {paths}; set KUBECONFIG to one")
 
 
-def _from_kubeconfig(context: kubeconfig.Context, namespace: str) -> Credentials:
+def _unreadable(error: Exception) -> NoCluster:
+    return NoCluster(f"cannot load the cluster's credentials: {' '.join(str(error).split())}")
+
+
+def _from_files(files: list[Path], name: str | None) -> Credentials | None:
+    """None if they are empty, or leave the choice to the pod's service account."""
+    from kubernetes.config import ConfigException
+
+    from backstay.kube.apiserver import kubeconfig
+
+    try:
+        if not (files := kubeconfig.not_empty(files)):
+            return None
+        if chosen := kubeconfig.choose(files, name):
+            return _from_kubeconfig(chosen, chosen.namespace or _default_namespace())
+    except (ConfigException, yaml.YAMLError) as error:
+        raise _unreadable(error) from error
+    if not _is_in_pod():
+        raise NoCluster("no cluster is chosen: name a context, or run `kubectl config use-context`")
+    return None
+
+
+def _from_kubeconfig(context: "Context", namespace: str) -> Credentials:
+    from backstay.kube.apiserver import exec_plugin
+
     user = context.login
     expires = time.time() + _REREAD_SECONDS if "tokenFile" in user else math.inf
     if "exec" in user:
@@ -84,18 +111,28 @@ def _impersonation(user: Object) -> Iterator[tuple[str, str]]:
         yield from ((f"Impersonate-Extra-{quote(key, safe='')}", value) for value in given)
 
 
+def _is_in_pod() -> bool:
+    return "KUBERNETES_SERVICE_HOST" in os.environ
+
+
 def _from_service_account() -> Credentials:
+    host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT")
+    if not (host and port):
+        raise ValueError("KUBERNETES_SERVICE_HOST or KUBERNETES_SERVICE_PORT is empty")
+    file = _SERVICE_ACCOUNT / "token"
+    if not (file.exists() and (token := file.read_text())):
+        raise ValueError(f"the pod has no API token in {file}: give it a service account and mount its token")
     found = _blank()
-    incluster_config.load_incluster_config(found, try_refresh_token=False)
-    return _credentials(found, _pod_namespace(), time.time() + _REREAD_SECONDS)
+    found.host = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+    found.ssl_ca_cert, found.api_key["BearerToken"] = _SERVICE_ACCOUNT / "ca.crt", f"Bearer {token}"
+    return _credentials(found, _default_namespace(), time.time() + _REREAD_SECONDS)
 
 
-def _pod_namespace() -> str:
+def _default_namespace() -> str:
     """Inside a pod, kubectl's default namespace is the pod's own, if the pod has an API token."""
-    token = Path(incluster_config.SERVICE_TOKEN_FILENAME)
-    if not token.exists():
+    if not (_is_in_pod() and (_SERVICE_ACCOUNT / "token").exists()):
         return "default"
-    return os.environ.get("POD_NAMESPACE") or token.with_name("namespace").read_text().strip()
+    return os.environ.get("POD_NAMESPACE") or (_SERVICE_ACCOUNT / "namespace").read_text().strip()
 
 
 def _blank() -> SimpleNamespace:
@@ -142,8 +179,12 @@ def _usable_proxy(proxy: str | None) -> str | None:
 
 def _proxy_from_environment(server: str) -> str | None:
     proxies = getproxies_environment()
+    if not (proxy := proxies.get(urlsplit(server).scheme)):
+        return None
+    from kubernetes.client.rest import should_bypass_proxies
+
     # kubectl reads `*.example.com` as `.example.com`.
     exempt = proxies.get("no", "").replace("*.", ".")
     if should_bypass_proxies(server, f"localhost,127.0.0.0/8,::1/128,{exempt}"):
         return None
-    return proxies.get(urlsplit(server).scheme)
+    return proxy

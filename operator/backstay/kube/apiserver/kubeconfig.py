@@ -59,10 +59,8 @@ def _read(file: Path) -> Object:
     return config
 
 
-def files(paths: str) -> list[Path]:
-    """The files in a value of $KUBECONFIG that exist and are not empty."""
-    named = (Path(path).expanduser() for path in paths.split(os.pathsep) if path)
-    return [file for file in named if file.exists() and _read(file)]
+def not_empty(files: list[Path]) -> list[Path]:
+    return [file for file in files if _read(file)]
 
 
 def choose(found: list[Path], name: str | None) -> Context | None:

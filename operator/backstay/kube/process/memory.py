@@ -1,8 +1,10 @@
-"""Gives memory back to the system once the operator has gone idle after work."""
+"""Keeps the operator's process small, and gives memory back to the system once it has gone idle."""
 
 import asyncio
 import ctypes
 import gc
+import importlib
+import sys
 import time
 
 from backstay.api import names
@@ -12,16 +14,27 @@ from backstay.outputs.value_store import ValueStore
 _LOOK_SECONDS = 3
 _BUSY = 0.05
 """The share of a core above which it counts as working."""
+_RELEASE_AT = (1, 5, 10, 45)
+"""Idle looks in a row. A finished run's steps leave memory after 10 or 20 s, and idle connections by 120."""
+
+
+def import_kopf_alone() -> None:
+    """kopf imports the `kubernetes` package if it can. That takes 9 MB, for helpers that go unused here."""
+    if "kubernetes" not in sys.modules:
+        sys.modules["kubernetes"] = None  # type: ignore[assignment]
+        importlib.import_module("kopf")
+        del sys.modules["kubernetes"]
 
 
 async def return_when_idle(value_store: ValueStore) -> None:
-    spent, has_worked = time.process_time(), False
+    idle_looks = max(_RELEASE_AT)
     while True:
+        spent = time.process_time()
         await asyncio.sleep(_LOOK_SECONDS)
         is_busy = time.process_time() - spent > _BUSY * _LOOK_SECONDS
-        if has_worked and not is_busy:
+        idle_looks = 0 if is_busy else idle_looks + 1
+        if idle_looks in _RELEASE_AT:
             _release(value_store)
-        spent, has_worked = time.process_time(), is_busy
 
 
 def _release(value_store: ValueStore) -> None:
