@@ -326,3 +326,12 @@ def test_a_record_is_tried_only_once_in_a_namespace_that_is_ending(stage, backst
     backstay.drain()
     assert stage.leftovers() == []
     assert "finalizers" not in stage.object("Journal", HEAD)["metadata"]
+
+
+def test_finished_steps_are_in_memory_once_and_share_what_they_have_in_common(stage):
+    stage.run(step("a", args={"n": 1}), step("b", "a", handler="a"))
+    context = stage.backstay._simulation.launcher.operator.context
+    first, second = context.cache.all(kinds.JOB)
+    assert first is context.members.get(first) and first["spec"]["pool"] is second["spec"]["pool"]
+    assert first["spec"]["link"]["parent"] is second["spec"]["link"]["parent"]
+    assert first["metadata"]["ownerReferences"] is second["metadata"]["ownerReferences"]

@@ -33,7 +33,7 @@ class _Specs(Mapping[str, Object]):
         return len(self._objects)
 
 
-def _without_args(body: Object) -> Object:
+def without_args(body: Object) -> Object:
     """A finished Job or JobBatch without its args. The reply to a replay's write brings them back."""
     if body["kind"] == kinds.JOB_BATCH.name and is_final(body):
         return {**body, "spec": without(body["spec"], "args", "argsJson")}
@@ -52,7 +52,7 @@ def _without_args(body: Object) -> Object:
 
 
 class Cache:
-    """A Mirror of each kind, with indexes by UID and by parent. It keeps no args of finished Jobs."""
+    """A Mirror of each kind, with indexes by UID and by parent. It keeps no args of finished real Jobs."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
@@ -158,9 +158,11 @@ class Cache:
             self._mirrors[body["kind"]].replace({**body, "status": early.status})
 
     def _as_held(self, body: Object) -> Object:
-        early = self.early.get(body["metadata"]["uid"])
+        if is_journalled(uid := body["metadata"]["uid"]):
+            return body  # The journal holds it whole, so a copy without its args would only add to that.
+        early = self.early.get(uid)
         is_behind = early and status_digest(body) == early.basis
-        return {**body, "status": early.status} if early and is_behind else _without_args(body)
+        return {**body, "status": early.status} if early and is_behind else without_args(body)
 
     def _changed(self, old: Object | None, new: Object | None) -> None:
         uid = uid_of(new or old or {})

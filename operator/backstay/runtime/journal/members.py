@@ -12,6 +12,7 @@ from backstay.ports import Clock, Conflict, NotFound, Refused, Store
 from backstay.runtime.core.cache import Cache
 from backstay.runtime.core.workqueue import Urgency, WorkQueue, continue_in
 from backstay.runtime.journal.journals import Journals
+from backstay.runtime.journal.shared_parts import SharedParts
 
 _Real = tuple[Kind, str, str, str]
 """The kind, namespace, name and UID of an API object."""
@@ -26,6 +27,7 @@ class Members:
         self._journals, self._store, self._cache = journals, store, cache
         self._queue, self._clock = queue, clock
         self._last_stamp = 0
+        self._shared = SharedParts()
         self._owned: dict[str, dict[str | _Real, None]] = {}
         """By the UID of a member. Real objects are forgotten in a restart, and then go with the family."""
         self._owners: dict[_Real, str] = {}
@@ -55,7 +57,7 @@ class Members:
             "generation": 1,
             "creationTimestamp": creation_time(self._clock.now()),
         }
-        log.append(["put", created := {**body, "metadata": metadata}])
+        log.append(["put", created := self._shared.of({**body, "metadata": metadata})])
         self._take_in([created])
         return created
 
@@ -115,6 +117,8 @@ class Members:
         log = self._journals.of(namespace)
         members = log.contents.families[root]
         log.append(["close", root])
+        if not log.contents.families:
+            self._shared = SharedParts()
         for uid, body in reversed(members.items()):
             for owned in self._owned.pop(uid, ()):
                 if not isinstance(owned, str):

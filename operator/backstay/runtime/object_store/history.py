@@ -18,6 +18,7 @@ from backstay.concurrency import together
 from backstay.outputs import entry_args
 from backstay.outputs.value_store import ValueLost
 from backstay.ports import Bucket, Refused, StoreError
+from backstay.runtime.core.cache import without_args
 from backstay.runtime.core.context import Context
 from backstay.runtime.core.workqueue import WorkQueue
 from backstay.runtime.object_store.sweeper import delete_folder
@@ -156,10 +157,10 @@ class _SnapshotTaker:
         return Ledger()
 
     async def _with_args(self, body: Object) -> Object:
-        """The cache keeps no args of a finished Job or JobBatch."""
+        """The cache keeps no args of a finished real Job or JobBatch."""
         is_batch = body["kind"] == kinds.JOB_BATCH.name
         if not (is_batch or (body["kind"] == kinds.JOB.name and self._room > 0)):
-            return body
+            return without_args(body)
         stored = self._context.members.get(body)
         with suppress(Refused):
             stored = stored or await self._context.store.get(*address_of(body))
