@@ -155,6 +155,18 @@ async def test_commits_stay_small_and_the_log_stays_in_proportion_to_what_is_liv
 
 
 @simulated
+async def test_a_log_that_only_gains_objects_is_seldom_rewritten(world):
+    log = await opened(await world.lead())
+    for _ in range(400):
+        log.append(["put", world.member(1000)])
+        await log.stored()
+
+    calls = [call for call, _ in world.writes]
+    assert calls.count("delete") < calls.count("create") / 4
+    assert await world.stored() == copy(log)
+
+
+@simulated
 async def test_a_commit_too_large_for_one_object_is_stored_whole_and_within_the_allowance(world):
     log, began = await opened(await world.lead()), world.clock.now()
     for _ in range(50):

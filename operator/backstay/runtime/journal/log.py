@@ -32,6 +32,8 @@ from backstay.runtime.journal.pending import Pending
 # new is journalled past the second, and no commit is tried past the third.
 _SEAL_FIRST, _NO_ROOM, _LARGEST_TAIL = 64 * limits.KIB, 256 * limits.KIB, 1000 * limits.KIB
 _WORTH_REWRITING = 64 * limits.KIB
+# A log that gains objects is mostly live. So it may grow with their number, up to this many times.
+_GROWTH = 4
 # How long after a commit the stored log is inspected, and how often while runs wait in it.
 _INSPECT_AFTER, _INSPECT_IDLE = LONGEST_REQUEST + timedelta(seconds=5), timedelta(minutes=10)
 # After this many failed commits in a row, passes stop waiting for the next.
@@ -64,8 +66,8 @@ class Log:
         """The head is known to have its finalizer."""
         self._refusal: Refused | None = None
         self._must_rewrite = self._was_deleted = False
-        self._rewritten_size = self._removed = 0
-        """The size of the log when it was last rewritten, and how many objects have left it since."""
+        self._rewritten_size = self._rewritten_count = self._removed = 0
+        """The log's bytes and entries when it was last rewritten, and how many objects have left it since."""
 
     async def load(self) -> None:
         """Take the log over from the last leader, and read it. Raises NewerVersion."""
@@ -207,8 +209,10 @@ class Log:
     def _is_due_for_rewriting(self) -> bool:
         if self._chunks is None or self._must_rewrite:
             return True
-        has_doubled = self._chunks.size > max(_WORTH_REWRITING, 2 * self._rewritten_size)
-        return has_doubled or self._removed > sum(map(len, self.contents.families.values()))
+        live = sum(map(len, self.contents.families.values()))
+        growth = min(max(live / max(self._rewritten_count, 1), 1), _GROWTH)
+        has_doubled = self._chunks.size > max(_WORTH_REWRITING, 2 * growth * self._rewritten_size)
+        return has_doubled or self._removed > live
 
     async def _rewrite(self, whole: list[Entry]) -> None:
         """Replace the log by one that holds only what is live, unless there is no room for both."""
@@ -223,7 +227,7 @@ class Log:
         else:
             self._obsolete[-1:] = [self._chunks] if self._chunks else []
             self._chunks = fresh
-        self._rewritten_size, self._must_rewrite = self._chunks.size, False
+        self._rewritten_size, self._rewritten_count, self._must_rewrite = self._chunks.size, len(whole), False
 
     async def _shorten(self, chunks: Chunks) -> None:
         """Make the tail fit in the head. Raises Refused if it cannot."""
