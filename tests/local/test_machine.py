@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from aiohttp import ClientSession
 
 from backstay.client.async_client import AsyncClient
 from backstay.local.machine import machine
+from backstay.runtime.gateway.http import _Gateway
 
 APP = """
 import os
@@ -20,6 +22,15 @@ def look(job):
     print("looking")
     env = os.environ
     return {"n": job.args["n"] * FACTOR, "key": env["key"], "pid": os.getpid(), "home": env["HOME"]}
+"""
+MEETING = """
+import time
+from backstay_worker import handler
+
+@handler
+def meet(job):
+    time.sleep(max(0, job.args["at"] - time.time()))
+    return job.args["n"]
 """
 SECRET = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "keys"}, "stringData": {"key": "k"}}
 
@@ -55,6 +66,27 @@ def test_a_handler_runs_in_another_process_that_ends_with_the_machine(tmp_path, 
     assert not Path(output["home"]).parents[2].exists()
     with pytest.raises(ProcessLookupError):
         os.kill(output["pid"], 0)
+
+
+def test_results_that_share_a_request_each_reach_their_own_job(tmp_path, monkeypatch):
+    (tmp_path / "shop.py").write_text(MEETING)
+    results, shared = _Gateway.results, []
+
+    async def noting(gateway, caller, body):
+        shared.append(await results(gateway, caller, body))
+        return shared[-1]
+
+    monkeypatch.setattr(_Gateway, "results", noting)
+
+    async def run():
+        local = machine(tmp_path, objects=[SECRET, worker(pool={"max": 1, "concurrency": 4})])
+        async with local as connection, AsyncClient(connection) as client:
+            while not shared:
+                args = [{"n": n, "at": time.time() + 0.2} for n in range(4)]
+                jobs = [await client.enqueue("shop", "meet", each) for each in args]
+                assert await client.wait_all(jobs) == [0, 1, 2, 3]
+
+    asyncio.run(asyncio.wait_for(run(), 60))
 
 
 def test_the_gateway_refuses_a_token_that_it_did_not_issue():

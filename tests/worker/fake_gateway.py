@@ -51,6 +51,7 @@ class FakeGateway(ThreadingHTTPServer):
         self.starts, self.stops, self.results, self.outputs = {}, set(), {}, {}
         self.polls, self.refused, self.progress = [], [], []
         self.input = b""
+        self.lists, self.takes_lists = [], True
         self.refuse = lambda path, body: None
         self._closed = False
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -87,6 +88,10 @@ class FakeGateway(ThreadingHTTPServer):
         return self.result(self.start(assignment(*args, **fields)))
 
     def answer(self, path, token, body):
+        if path == wire.RESULTS_PATH:
+            self.lists.append([each["id"] for each in body])
+            statuses = {self.answer(wire.RESULT_PATH, token, each)[0] for each in body if self.takes_lists}
+            return min(statuses - {200, 409}, default=200) if self.takes_lists else 404, {}
         with self._change():
             status = 401 if token != f"Bearer {self.token}" else self.refuse(path, body)
             if status:

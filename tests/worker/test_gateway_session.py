@@ -13,9 +13,10 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from backstay_worker import wire
+from backstay_worker import codec, wire
 from backstay_worker.runner import connection
 from backstay_worker.runner.connection import BadSettings, Gateway
+from backstay_worker.runner.gateway_session import SHARED_BYTES, GatewaySession
 from tests.worker.fake_gateway import FakeGateway, assignment
 from tests.worker.runners import eventually
 
@@ -45,6 +46,43 @@ def test_a_result_is_kept_until_acknowledged_and_delays_no_other(gateway, launch
     gateway.until(lambda: slow["id"] in gateway.polls[-1]["stopping"])
     gateway.refuse = lambda path, body: None
     assert gateway.result(slow)["outcome"] == "complete"
+
+
+@pytest.fixture
+def deliver_together(gateway, tmp_path):
+    """Gives a session a result for each id at one moment, and returns the session."""
+    (token := tmp_path / "token").write_text(gateway.token)
+    address = Gateway({wire.GATEWAY_ENV: gateway.url, wire.TOKEN_FILE_ENV: str(token)})
+    session = GatewaySession(address, start=lambda _: None, stop=lambda _: None, changed=lambda: None)
+
+    def deliver_together(outputs):
+        with session._lock:
+            session._obey({"start": [{"id": id_} for id_ in outputs], "stop": []})
+            for id_, output in outputs.items():
+                session.deliver(id_, codec.encode({"id": id_, "output": output}).encode())
+        return session
+
+    yield deliver_together
+    for each in address._idle:
+        each._http.close()
+
+
+@pytest.mark.parametrize("takes_lists", [True, False], ids=["this gateway", "that of 0.1.0"])
+def test_small_results_that_come_together_share_a_request(gateway, deliver_together, takes_lists):
+    gateway.takes_lists, outputs = takes_lists, {"a": "1", "large": "2" * SHARED_BYTES, "b": "3"}
+    session = deliver_together(outputs)
+    eventually(lambda: session.idle)
+    assert gateway.lists == [["a", "b"]]
+    assert {id_: result["output"] for id_, result in gateway.results.items()} == outputs
+
+
+def test_a_refused_result_is_parted_from_those_that_shared_its_request(gateway, deliver_together):
+    gateway.refuse = lambda path, body: 400 if body["id"] == "bad" else None
+    session = deliver_together({"bad": "1", "good": "2"})
+    eventually(lambda: [*session._held] == ["bad"])
+    gateway.refuse = lambda path, body: None
+    eventually(lambda: session.idle)
+    assert gateway.results.keys() == {"bad", "good"}
 
 
 def test_a_conflict_is_an_acknowledgement(gateway, launch):

@@ -6,7 +6,7 @@ import logging
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from backstay_worker import codec, wire
 from backstay_worker.runner.connection import MAX_BACKOFF, Connection, Gateway
@@ -16,6 +16,10 @@ REMEMBERED = 4096
 """Acknowledged ids that are kept, so that a `start` that arrives after its result is ignored."""
 REPEAT_PROGRESS_SECONDS = 20
 """Unchanged progress is sent again after this long, since a gateway may die before it has stored it."""
+GATHER_SECONDS = 0.003
+"""While other attempts run, a result waits this long to share a request with theirs."""
+SHARED_BYTES = 8 * 1024
+"""A larger result has a request of its own."""
 
 log = logging.getLogger(__package__)
 
@@ -40,6 +44,7 @@ class GatewaySession:
         self._lock = threading.RLock()
         self._held: dict[str, bool] = {}  # id -> whether it is stopping
         self._acknowledged: OrderedDict[str, None] = OrderedDict()
+        self._gathered: dict[str, bytes] = {}  # id -> a result that is about to be sent
         self._progress: dict[str, tuple[wire.Progress, float]] = {}  # id -> the last sent, and when
         self._sending_progress: set[str] = set()
         self._draining = self._poll_says_draining = False
@@ -73,8 +78,14 @@ class GatewaySession:
 
     def deliver(self, attempt_id: str, result: bytes) -> None:
         """Send an encoded Result until it is acknowledged."""
-        self.stopping(attempt_id)
-        self._threads.start(self._send, attempt_id, result)
+        with self._lock:
+            self.stopping(attempt_id)
+            if len(result) > SHARED_BYTES or (not self._gathered and all(self._held.values())):
+                self._threads.start(self._send, attempt_id, result)
+                return
+            if not self._gathered:
+                self._threads.start(self._send_gathered)
+            self._gathered[attempt_id] = result
 
     def interim(self, result: wire.Result) -> None:
         """Send the results so far of a batch that goes on. Its final result repeats them."""
@@ -96,16 +107,31 @@ class GatewaySession:
         self._gateway.call(wire.PROGRESS_PATH, codec.encode(request).encode())
         self._sending_progress.remove(request["id"])
 
+    def _send_gathered(self) -> None:
+        time.sleep(GATHER_SECONDS)
+        with self._lock:
+            results, self._gathered = self._gathered, {}
+        body = b"[%b]" % b",".join(results.values())
+        if len(results) > 1 and self._gateway.call(wire.RESULTS_PATH, body).status == 200:
+            self._acknowledge(results)
+            return
+        for attempt_id, result in results.items():
+            self._threads.start(self._send, attempt_id, result)
+
     def _send(self, attempt_id: str, result: bytes) -> None:
         while (reply := self._gateway.call(wire.RESULT_PATH, result)).status not in (200, 409):
             log.warning("the result of %s was refused: %s", attempt_id, reply.message)
             time.sleep(MAX_BACKOFF)
+        self._acknowledge([attempt_id])
+
+    def _acknowledge(self, attempt_ids: Iterable[str]) -> None:
         with self._lock:
-            self._acknowledged[attempt_id] = None
-            if len(self._acknowledged) > REMEMBERED:
-                self._acknowledged.popitem(last=False)
-            del self._held[attempt_id]
-            self._progress.pop(attempt_id, None)
+            for attempt_id in attempt_ids:
+                self._acknowledged[attempt_id] = None
+                if len(self._acknowledged) > REMEMBERED:
+                    self._acknowledged.popitem(last=False)
+                del self._held[attempt_id]
+                self._progress.pop(attempt_id, None)
         if self.idle:
             self._changed()
 

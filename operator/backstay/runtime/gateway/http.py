@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, Literal, cast
 
 from aiohttp import web
-from pydantic import BaseModel, Field, StrictInt
+from pydantic import BaseModel, Field, RootModel, StrictInt
 
 from backstay.api.stored import values
 from backstay.engine.workflow.step_args import ArgsError
@@ -60,6 +60,9 @@ class _Result(_Ending):
     size: int = 0
     log: str = ""
     item_logs: dict[str, str] = {}
+
+
+_Results = RootModel[list[_Result]]
 
 
 class _Output(BaseModel):
@@ -141,7 +144,7 @@ class _Gateway:
             )
         finally:
             # Dispatch holds back orders and acknowledgements itself.
-            if request.path not in (wire.POLL_PATH, wire.RESULT_PATH):
+            if request.path not in (wire.POLL_PATH, wire.RESULT_PATH, wire.RESULTS_PATH):
                 await self._operator.context.journals.stored(caller[0])
 
     async def poll(self, caller: PodKey, body: bytes) -> str:
@@ -155,6 +158,10 @@ class _Gateway:
     async def result(self, caller: PodKey, body: bytes) -> str:
         if not await self._dispatch.report(*caller, cast(wire.Result, _checked(_Result, body))):
             raise Superseded("this attempt is over, or is not this pod's")
+        return "{}"
+
+    async def results(self, caller: PodKey, body: bytes) -> str:
+        await asyncio.gather(*(self._dispatch.report(*caller, each) for each in _checked(_Results, body)))
         return "{}"
 
     async def output(self, caller: PodKey, body: bytes) -> str:
@@ -192,6 +199,7 @@ def application(operator: Operator) -> web.Application:
     calls = {
         wire.POLL_PATH: gateway.poll,
         wire.RESULT_PATH: gateway.result,
+        wire.RESULTS_PATH: gateway.results,
         wire.OUTPUT_PATH: gateway.output,
         wire.COUNT_PATH: gateway.count,
         wire.PROGRESS_PATH: gateway.progress,
