@@ -19,6 +19,7 @@ from backstay_worker.artifacts import git, packing, urls
 from backstay_worker.artifacts.packing import Unusable
 from backstay_worker.artifacts.selection import Made
 from backstay_worker.artifacts.urls import Unreachable
+from backstay_worker.runner.threads import in_daemon_thread
 
 if TYPE_CHECKING:
     from backstay_worker.runner.connection import Gateway
@@ -54,17 +55,7 @@ def attempt(move: Callable[[], None], *, started: bool) -> wire.Ending | None:
 
 def in_background(move: Callable[[], None], *, started: bool) -> Future[wire.Ending | None]:
     """As `attempt`, in a daemon thread: a process that is told to stop must not wait for a silent store."""
-    outcome: Future[wire.Ending | None] = Future()
-    outcome.set_running_or_notify_cancel()
-
-    def work() -> None:
-        try:
-            outcome.set_result(attempt(move, started=started))
-        except Exception as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=work, name="artifacts", daemon=True).start()
-    return outcome
+    return in_daemon_thread(partial(attempt, move, started=started))
 
 
 def ending_for(error: Exception, *, started: bool) -> wire.Ending:

@@ -1,8 +1,6 @@
 import asyncio
 import io
-import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from concurrent.futures import Future
 from functools import partial
 from itertools import islice
 from typing import IO, Any, get_args
@@ -17,6 +15,7 @@ from backstay.cli.terminal import Stream, count
 from backstay.client.async_client import AsyncClient
 from backstay.client.ref import Ref
 from backstay.client.submit.build import Json
+from backstay_worker.runner.threads import in_daemon_thread
 
 _source = click.Path(exists=True, dir_okay=False, allow_dash=True)
 
@@ -128,18 +127,6 @@ async def _upload(
 async def _in_background(items: Iterable[Any]) -> AsyncIterator[Any]:
     """Read on daemon threads, so that Ctrl-C need not wait for a pipe that has gone quiet."""
     source = iter(items)
-
-    def read(into: Future[list[Any]]) -> None:
-        if into.set_running_or_notify_cancel():
-            try:
-                into.set_result([*islice(source, 1_000)])
-            except Exception as error:
-                into.set_exception(error)
-
-    while True:
-        some: Future[list[Any]] = Future()
-        threading.Thread(target=read, args=[some], daemon=True).start()
-        if not (batch := await asyncio.wrap_future(some)):
-            return
+    while batch := await asyncio.wrap_future(in_daemon_thread(lambda: [*islice(source, 1_000)])):
         for item in batch:
             yield item
