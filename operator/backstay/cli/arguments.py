@@ -1,7 +1,7 @@
 """Values on the command line: args, outputs and labels."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 import click
@@ -38,32 +38,25 @@ def json_value(given: str) -> Json:
         raise click.BadParameter(f"it is not JSON ({error}). Text needs quotes, as in '\"yes\"'") from None
 
 
-def pair(given: str) -> tuple[str, str]:
+def _pair(given: str) -> tuple[str, str]:
     key, equals, text = given.partition("=")
     if not (key and equals):
         raise click.BadParameter(f"{given!r:.80} is not KEY=VALUE")
     return key, text
 
 
+pairs = partial(click.option, type=_pair, metavar="KEY=VALUE", multiple=True)
+
+
 def args(command: Callable[..., Any]) -> Callable[..., Any]:
     """Adds --arg, --arg-text and --args, and passes their sum as `args`."""
 
-    @click.option(
+    @pairs(
         "--arg",
         "loose",
-        type=pair,
-        metavar="KEY=VALUE",
-        multiple=True,
         help="An arg. VALUE is JSON if it is valid JSON (7, true, null, [1]), and otherwise text.",
     )
-    @click.option(
-        "--arg-text",
-        "texts",
-        type=pair,
-        metavar="KEY=VALUE",
-        multiple=True,
-        help="An arg that is always text.",
-    )
+    @pairs("--arg-text", "texts", help="An arg that is always text.")
     @click.option(
         "--args",
         "whole",

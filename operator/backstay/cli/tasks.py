@@ -38,14 +38,7 @@ def options(command: Callable[..., Any]) -> Callable[..., Any]:
         "--ttl", metavar="DURATION", help="Delete it this long after it finishes, unless it failed."
     )
     @click.option("--failed-ttl", metavar="DURATION", help="Delete it this long after it fails.")
-    @click.option(
-        "--label",
-        "labels",
-        type=arguments.pair,
-        metavar="KEY=VALUE",
-        multiple=True,
-        help="A label. May be repeated.",
-    )
+    @arguments.pairs("--label", "labels", help="A label. May be repeated.")
     @click.option("--traceparent", metavar="HEADER", envvar="TRACEPARENT", help="Default $TRACEPARENT.")
     @wraps(command)
     def converted(labels: tuple[tuple[str, str], ...], max_attempts: int | None, **rest: Any) -> Any:

@@ -1,6 +1,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from typing import Any
 
 import click
 
@@ -53,13 +54,11 @@ async def listing(
     queue: str | None,
     steps: bool,
     archived: bool,
-    name: str | None,
-    since: datetime | None,
-    until: datetime | None,
     limit: int | None,
     selector: str | None,
     all_namespaces: bool,
     form: str | None,
+    **of_history: Any,
 ) -> None:
     """List Jobs and Workflows, oldest first. KIND is jobs, jobbatches, workflows or schedules.
 
@@ -75,16 +74,14 @@ async def listing(
         if queue or steps or all_namespaces:
             raise click.UsageError("the history is listed without --queue, --steps and -A")
         most = limit or _MOST_ARCHIVED
-        rows = await client.history(
-            kind, name=name, labels=selector or "", phase=phases, since=since, until=until, limit=most + 1
-        )
+        rows = await client.history(kind, labels=selector or "", phase=phases, limit=most + 1, **of_history)
         if len(rows) > most:
             Stream.err().note(f"these are the newest {most}: raise --limit, or give --until")
         # A name may have been used again, so the start of the UID goes with it.
         if form in (None, "name"):
             rows = [replace(row, name=f"{row.name}@{row.uid[:8]}") for row in rows]
         return _show(client, rows[:most][::-1], form, all_namespaces=False)
-    if name or since or until or limit:
+    if limit or any(of_history.values()):
         raise click.UsageError("--name, --since, --until and --limit go with --archived")
     if (kind or "").lower() in _SCHEDULES:
         if phase or queue or steps or selector or all_namespaces:
