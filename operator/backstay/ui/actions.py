@@ -1,5 +1,6 @@
 """What the page can ask for. Each action is a model of its request, and one call of the client."""
 
+from collections.abc import Awaitable, Callable
 from typing import Literal
 
 from pydantic import Field
@@ -29,9 +30,14 @@ class _Aimed(Action):
         return Ref(self.kind, self.name, self.uid)
 
 
-class Undo(_Aimed):
-    async def perform(self, client: AsyncClient) -> None:
-        await client.undo(self.target)
+def _calling(method: Callable[[AsyncClient, Ref], Awaitable[object]]) -> type[Action]:
+    """An action that needs only its target."""
+
+    class Call(_Aimed):
+        async def perform(self, client: AsyncClient) -> None:
+            await method(client, self.target)
+
+    return Call
 
 
 class Cancel(_Aimed):
@@ -43,11 +49,6 @@ class Cancel(_Aimed):
         if run.cancel_asked and not (run.final or self.again):
             raise WrongState(f"{self.kind} {self.name} is already being cancelled")
         await client.cancel(self.target)
-
-
-class Retry(_Aimed):
-    async def perform(self, client: AsyncClient) -> None:
-        await client.retry(self.target)
 
 
 class Suspend(_Aimed):
@@ -77,11 +78,6 @@ class Fail(_Aimed):
         await client.fail(self.target, self.message, step=self.step)
 
 
-class Trigger(_Aimed):
-    async def perform(self, client: AsyncClient) -> None:
-        await client.trigger(self.target)
-
-
 class Backfill(_Aimed):
     start: str
     end: str = ""
@@ -90,11 +86,6 @@ class Backfill(_Aimed):
     async def perform(self, client: AsyncClient) -> int:
         start, end = self.start.strip(), self.end.strip() or UP_TO_NOW
         return len(await client.trigger(self.target, start=start, end=end, again=self.again))
-
-
-class CancelTriggers(_Aimed):
-    async def perform(self, client: AsyncClient) -> None:
-        await client.cancel_triggers(self.target)
 
 
 class SuspendQueue(Action):
@@ -130,12 +121,12 @@ class DeleteDead(_OnDead):
 
 ACTIONS: dict[str, type[Action]] = {
     "cancel": Cancel,
-    "retry": Retry,
-    "undo": Undo,
+    "retry": _calling(AsyncClient.retry),
+    "undo": _calling(AsyncClient.undo),
     "suspend": Suspend,
-    "trigger": Trigger,
+    "trigger": _calling(AsyncClient.trigger),
     "backfill": Backfill,
-    "cancel-triggers": CancelTriggers,
+    "cancel-triggers": _calling(AsyncClient.cancel_triggers),
     "complete": Complete,
     "fail": Fail,
     "suspend-queue": SuspendQueue,

@@ -103,7 +103,7 @@ async def history(client: AsyncClient, chosen: Filter) -> Object:
     found = await client.history(
         name=name, labels=chosen.labels, phase=phases, until=chosen.until, limit=PAGE + 1
     )
-    rows = [row.dump() for row in found[:PAGE]]
+    rows = [row.dump() | {"archived": True} for row in found[:PAGE]]
     return {"rows": rows, "older": rows[-1]["finishedAt"] if len(found) > PAGE else None}
 
 

@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { live } from "./live.js";
 import { empty, filterBox, heading, loaded, pager, switcher } from "./parts.js";
 import { choose } from "./route.js";
-import { runsTable } from "./runs.js";
+import { archiveTable } from "./runs.js";
 
 const ENDINGS = {
   "": "All",
@@ -14,6 +14,7 @@ const ENDINGS = {
 };
 
 export function historyPage({ params }) {
+  const nothing = Object.keys(params).length ? "Nothing matches" : "No run has been archived";
   return [
     heading("History", "Finished runs, also those that have been deleted. The latest to finish is first."),
     h(
@@ -23,12 +24,7 @@ export function historyPage({ params }) {
       switcher("Ending", ENDINGS, params.phase ?? "", (phase) => choose({ phase, until: null })),
     ),
     loaded(live("tables/history", {}, { filter: params }), ({ rows, older }) => [
-      rows.length
-        ? runsTable(
-            "Archived runs",
-            rows.map((row) => ({ ...row, archived: true })),
-          )
-        : empty(Object.keys(params).length ? "Nothing matches" : "No run has been archived"),
+      rows.length ? archiveTable(rows) : empty(nothing),
       (older || params.until) &&
         pager("", { Newest: params.until && { until: null }, Older: older && { until: older } }),
     ]),

@@ -29,7 +29,7 @@ export function runsPage({ params }) {
   ];
 }
 
-export const runsTable = (label, runs) => table(label, COLUMNS, runs.map(row));
+export const archiveTable = (runs) => table("Archived runs", COLUMNS, runs.map(row));
 
 function nothing(params) {
   if (Object.keys(params).length) return empty("Nothing matches", "Try fewer filters.");
@@ -55,20 +55,15 @@ function chips(counts, chosen) {
       phase,
       number && h("b", count(number)),
     );
+  const toggled = (phase) =>
+    chosen.includes(phase) ? chosen.filter((each) => each !== phase) : [...chosen, phase];
+  const shown = PHASES.filter((phase) => counts[phase] || chosen.includes(phase));
   const total = Object.values(counts).reduce((sum, each) => sum + each, 0);
   return h(
     ".chips",
     { key: "chips", role: "group", "aria-label": "Phase" },
     chip("All", total || null, !chosen.length, []),
-    PHASES.filter((phase) => counts[phase] || chosen.includes(phase)).map((phase) => {
-      const others = chosen.filter((each) => each !== phase);
-      return chip(
-        phase,
-        counts[phase],
-        chosen.includes(phase),
-        chosen.includes(phase) ? others : [...chosen, phase],
-      );
-    }),
+    shown.map((phase) => chip(phase, counts[phase], chosen.includes(phase), toggled(phase))),
   );
 }
 
