@@ -76,3 +76,17 @@ def test_an_entry_that_completed_as_a_job_keeps_its_place_in_the_output(cli, bac
 
     backstay.delete("kept-1")
     assert "kept-1 was deleted with its output" in cli("output", "kept").stderr
+
+
+def test_dead_entries_are_chosen_by_name_or_by_filter(cli, backstay):
+    assert cli("dead", "list", "--queue", "default", "-o", "name").stdout == "job/holds-1\n"
+    assert "Errors of holds-1" in cli("dead", "list", "holds-1").stdout
+    assert "choose Jobs" in cli("dead", "delete").stderr
+    assert "No dead Jobs match" in cli("dead", "delete", "--limit", "0").stderr
+    assert "add --yes" in cli("dead", "delete", "--all").stderr
+    assert cli("dead", "delete", "holds-1").stdout == "job/holds-1 deleted\n"
+
+
+def test_the_filters_of_the_history_go_only_with_it(cli, backstay):
+    assert "go with --archived" in cli("list", "--since", "1d").stderr
+    assert cli("list", "--archived", "--name", "holds", "--since", "1d", "--until", "1s").exit_code == 0
