@@ -4,6 +4,7 @@ from datetime import timedelta
 import pytest
 
 from backstay.api import limits
+from backstay.engine.workflow import plan_cache
 from backstay_worker import Discard, Retry
 from tests.scenarios.stage import ending, gate, step
 
@@ -332,3 +333,16 @@ def test_finally_waits_for_the_childrens_undo_though_the_job_that_asked_for_it_i
     backstay.cancel(f"job/{run.get().steps['parent'].compensation.job}")
     assert run.wait().phase == "CompensationFailed"
     assert stage.order == ["parent", "a", "b", "undo-a", "undo-a", "last"]
+
+
+def test_children_are_planned_once(stage, monkeypatch):
+    plan, planned = plan_cache.plan, []
+
+    def counting(source, **options):
+        planned.append([each["name"] for each in source.spec["steps"]])
+        return plan(source, **options)
+
+    monkeypatch.setattr(plan_cache, "plan", counting)
+    stage.script("parent", registers("a", "b"))
+    assert stage.enqueue("parent").result() == "PARENT"
+    assert planned == [["a-0", "b-1"]]

@@ -155,6 +155,9 @@ class DeadSpan(Model):
 class WorkStatus(Model):
     """The status fields that Jobs, JobBatches and Workflows share."""
 
+    # A step sets some sixty fields of statuses, and nothing asks pydantic which have been set.
+    __setattr__ = object.__setattr__
+
     reason: str | None = None
     """Why it is in this phase."""
     message: str | None = None

@@ -25,7 +25,6 @@ from backstay.engine.scheduling.serial_keys import hashed_key
 from backstay.engine.task import inheritance
 from backstay.engine.task.definitions import Definitions
 from backstay.engine.task.resolve import resolve
-from backstay.engine.workflow.planner import plan
 from backstay_worker import wire
 
 PARENT = "parent"
@@ -134,7 +133,7 @@ def _begins_chain(decision: Decision, child: Object) -> bool:
 
 
 def _group(family: _Family, steps: list[Object], later: dict[str, Object]) -> SpecSnapshot:
-    link = family.decision.link
+    link, facts = family.decision.link, family.decision.facts
     if link.role == "remind":
         raise invalid(("children",), "a reminder waits for no children: use job.enqueue")
     if link.depth >= limits.DEPTH:
@@ -145,7 +144,8 @@ def _group(family: _Family, steps: list[Object], later: dict[str, Object]) -> Sp
     spec = {"workers": {PARENT: worker}, "steps": steps, "onFailure": on_failure}
     source = SpecSnapshot(spec=spec, detached=later)
     try:
-        plan(source)
+        # The group's run starts from this plan, if it is still in the cache.
+        facts.plans.plan(source, secret=family.decision.hides_errors, images=facts.images)
     except Invalid as error:
         raise Invalid(
             [Problem(("children", *each.path[2:]), each.message) for each in error.problems]

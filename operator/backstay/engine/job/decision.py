@@ -20,6 +20,7 @@ from backstay.engine.scheduling.slots import Admission, PodProblem
 from backstay.engine.scheduling.unique_keys import UniqueKeys
 from backstay.engine.task import inheritance
 from backstay.engine.task.definitions import Definitions
+from backstay.engine.workflow.plan_cache import PlanCache
 from backstay_worker import codec, wire
 
 Lookup = Callable[[Kind, str], Object | None]
@@ -51,6 +52,7 @@ class Facts:
     lookup: Lookup
     definitions: Definitions
     """For a step, what its run started with."""
+    plans: PlanCache
     arrival: int
     created: datetime
     """The latest that the Job can have been created, since the API rounds that time down to a second."""

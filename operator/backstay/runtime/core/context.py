@@ -9,6 +9,7 @@ from backstay.api.stored.fields import is_final, is_idle_reminder, parent_of, ui
 from backstay.engine.scheduling.serial_keys import SerialKeys
 from backstay.engine.scheduling.slots import Admission
 from backstay.engine.scheduling.unique_keys import UniqueKeys
+from backstay.engine.workflow.plan_cache import PlanCache
 from backstay.outputs.value_store import ValueStore
 from backstay.ports import Bucket, Clock, Launcher, OperatorStore, Refused, Store
 from backstay.runtime.core.cache import Cache
@@ -37,6 +38,7 @@ class Context:
         self.cache = Cache(clock)
         self.dependants = Dependants(self.cache)
         self.parsed_jobs = ParsedJobs(self.cache)
+        self.plans = PlanCache()
         self.processes = PodCache(clock)
         self.queue = WorkQueue(clock)
         self.journals = Journals(store, clock)

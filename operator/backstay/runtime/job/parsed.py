@@ -4,8 +4,9 @@ from backstay.api import kinds
 from backstay.api.base import Object
 from backstay.api.problems import parse
 from backstay.api.recent import Recent
-from backstay.api.resources.job import Job
+from backstay.api.resources.job import Job, JobStatus
 from backstay.api.stored.fields import is_final, uid_of
+from backstay.api.stored.journal import is_journalled
 from backstay.runtime.core.cache import Cache
 
 _KEPT = 512
@@ -28,6 +29,13 @@ class ParsedJobs:
         if body is self._cache.by_uid(uid) and not is_final(body):
             self._recent.put(uid, (body, job))
         return job
+
+    def note_status(self, written: Object, job: Job, status: JobStatus) -> None:
+        """Spare `written`, which is that Job with the status, a parse. It keeps its old resourceVersion."""
+        uid = uid_of(written)
+        # The API server may change what it is given, and the journal does not.
+        if is_journalled(uid) and uid in self._recent and written is self._cache.by_uid(uid):
+            self._recent.put(uid, (written, job.model_copy(update={"status": status})))
 
     def _changed(self, old: Object | None, new: Object | None) -> None:
         if new is None or is_final(new):

@@ -146,6 +146,7 @@ class Jobs:
             unique_keys=context.unique_keys,
             lookup=context.cache.lookup(namespace),
             definitions=live.definitions if live else context.cache.definitions(namespace),
+            plans=context.plans,
             arrival=arrival,
             created=created,
             directive=self._runs.directive(body),
@@ -192,9 +193,9 @@ class Jobs:
         if not before.attempt:
             self._settle_slot(decision)
         if (
-            status != before
-            and status.phase in _WAITING
+            status.phase in _WAITING
             and not is_journalled(meta.uid)
+            and status != before
             and not (before.attempt or decision.before or status.request != before.request)
         ):
             context.queue.add_at(self.reconcile, meta.uid, decision.wake)
@@ -227,6 +228,7 @@ class Jobs:
         self._writing.add(uid)
         try:
             body = await context.writer.status(body, decision.status.dump())
+            context.parsed_jobs.note_status(body, decision.job, decision.status)
             if is_at_rest(body) or (decision.only_waits and not self._has_lost_runner(decision)):
                 handled = version_of(body)
             return body

@@ -26,8 +26,10 @@ class Schedules:
     def _run_changed(self, old: Object | None, new: Object | None) -> None:
         meta = (new or old or {})["metadata"]
         schedule = meta.get("annotations", {}).get(names.CREATOR)
+        if not (schedule and names.SCHEDULE in meta.get("labels", {})):
+            return
         was_live, is_live = (each is not None and not is_final(each) for each in (old, new))
-        if schedule and names.SCHEDULE in meta.get("labels", {}) and was_live != is_live:
+        if was_live != is_live:
             runs = self._runs.setdefault(schedule, set())
             runs.add(meta["uid"]) if is_live else runs.discard(meta["uid"])
             if not runs:

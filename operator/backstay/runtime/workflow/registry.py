@@ -39,10 +39,13 @@ class RunRegistry:
     def __init__(self, context: Context, pools: Pools, records: Records) -> None:
         self._context, self._pools, self._records = context, pools, records
         self._live: dict[str, LiveRun] = {}
+        self._unread: set[str] = set()
+        """The runs that have started and not finished, and are not live."""
         self._loading: dict[str, asyncio.Lock] = {}
         self._too_new: dict[str, tuple[str, str]] = {}
         """For each run that a later Backstay wrote: its stored ledger, and the message for its status."""
         context.cache.listen(kinds.JOB, self._job_changed)
+        context.cache.listen(kinds.WORKFLOW, lambda old, new: self._note_if_unread(uid_of(new or old or {})))
 
     def get(self, uid: str | None) -> LiveRun | None:
         return self._live.get(uid or "")
@@ -57,8 +60,7 @@ class RunRegistry:
 
     async def load(self, uid: str | None) -> LiveRun | None:
         """The run of that Workflow, if it has started and not finished, and its state can be read."""
-        body = self._context.cache.by_uid(uid)
-        if uid in self._live or not body or is_final(body) or not anchor_of(body):
+        if uid not in self._unread or (body := self._context.cache.by_uid(uid)) is None:
             return self.get(uid)
         try:
             return await self.open(body)
@@ -68,10 +70,10 @@ class RunRegistry:
     async def load_above(self, body: Object) -> None:
         """Read back every run that this Job or Workflow is part of, so that its directive is known."""
         for _ in range(limits.PARENT_CHAIN):
-            if (parent := self._context.cache.parent(body)) is None:
+            if not self._unread or (parent := self._context.cache.parent(body)) is None:
                 return
             body = parent
-            if body["kind"] == kinds.WORKFLOW.name and uid_of(body) not in self._live:
+            if uid_of(body) in self._unread:
                 await self.load(uid_of(body))
 
     async def open(self, body: Object) -> LiveRun:
@@ -113,6 +115,7 @@ class RunRegistry:
         if meta.uid in self._live:
             return
         self._live[meta.uid] = live
+        self._unread.discard(meta.uid)
         self._too_new.pop(meta.uid, None)
         self.hold_pools(live)
         # The Jobs are taken in the order in which they ended, so that the run's cause is the same failure.
@@ -132,6 +135,7 @@ class RunRegistry:
         self._too_new.pop(uid, None)
         if live := self._live.pop(uid, None):
             self._pools.hold(uid, live.head.metadata.namespace, ())
+            self._note_if_unread(uid)
 
     def apply_stop_requests(self, live: LiveRun) -> None:
         """Take in a cancel, a deletion, the deadline or a caller's order to stop."""
@@ -197,6 +201,13 @@ class RunRegistry:
         return is_journalled(parent_of(body)) and self._context.journals.is_too_new(
             body["metadata"]["namespace"]
         )
+
+    def _note_if_unread(self, uid: str) -> None:
+        body = self._context.cache.by_uid(uid)
+        if body and uid not in self._live and not is_final(body) and anchor_of(body):
+            self._unread.add(uid)
+        else:
+            self._unread.discard(uid)
 
     def _job_changed(self, old: Object | None, new: Object | None) -> None:
         job = new or old or {}

@@ -21,7 +21,6 @@ from backstay.engine.task import artifact_rules
 from backstay.engine.task.definitions import Missing, gather
 from backstay.engine.workflow import arg_checks, run_settings, run_status
 from backstay.engine.workflow.plan import Plan
-from backstay.engine.workflow.plan_cache import PlanCache
 from backstay.engine.workflow.planner import plan
 from backstay.engine.workflow.run_status import WorkflowHeader
 from backstay.engine.workflow.step_args import ArgsError
@@ -56,7 +55,6 @@ def take_turn(context: Context, head: WorkflowHeader, status: WorkflowStatus) ->
 class WorkflowStarter:
     def __init__(self, context: Context, runs: RunRegistry, anchors: Anchors) -> None:
         self._context, self._runs, self._anchors = context, runs, anchors
-        self._plans = PlanCache()
         self._heartbeats: dict[str, tuple[str, datetime]] = {}
 
     def forget(self, uid: str) -> None:
@@ -115,7 +113,7 @@ class WorkflowStarter:
             _wait(status, Reason.UPLOADING, "its items are being uploaded")
             return await self._watch_upload(body, head.metadata.uid, beat)
         source = await self.source(body, head)
-        made = self._plans.plan(source, secret=head.secret, images=context.settings.require_images)
+        made = context.plans.plan(source, secret=head.secret, images=context.settings.require_images)
         if problems := arg_checks.problems(made, secret=head.secret, called=head.link is not None):
             raise Invalid(problems)
         if context.bucket is None:
