@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from backstay.api import limits
-from backstay.engine.workflow import plan_cache
+from backstay.engine.workflow import planner
 from backstay_worker import Discard, Retry
 from tests.scenarios.stage import ending, gate, step
 
@@ -336,13 +336,13 @@ def test_finally_waits_for_the_childrens_undo_though_the_job_that_asked_for_it_i
 
 
 def test_children_are_planned_once(stage, monkeypatch):
-    plan, planned = plan_cache.plan, []
+    build, plans = planner._Planner.build, []
 
-    def counting(source, **options):
-        planned.append([each["name"] for each in source.spec["steps"]])
-        return plan(source, **options)
+    def keeping(self):
+        plans.append(build(self))
+        return plans[-1]
 
-    monkeypatch.setattr(plan_cache, "plan", counting)
+    monkeypatch.setattr(planner._Planner, "build", keeping)
     stage.script("parent", registers("a", "b"))
     assert stage.enqueue("parent").result() == "PARENT"
-    assert planned == [["a-0", "b-1"]]
+    assert [[*each.nodes] for each in plans] == [["a-0", "b-1"]]
