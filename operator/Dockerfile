@@ -22,7 +22,8 @@ RUN /opt/backstay/bin/pip install --no-cache-dir --no-compile --no-deps --no-bui
 
 FROM dependencies
 # Left to itself, glibc raises these thresholds after a large value, and then keeps what is freed.
-ENV MALLOC_MMAP_THRESHOLD_=131072 MALLOC_TRIM_THRESHOLD_=1048576
+# The first is above the 256 KiB that each read from TLS allocates, which would otherwise map fresh pages.
+ENV MALLOC_MMAP_THRESHOLD_=266240 MALLOC_TRIM_THRESHOLD_=1048576
 ENV PATH=/opt/backstay/bin:$PATH PYTHONUNBUFFERED=1
 USER 65532:65532
 ENTRYPOINT ["backstay"]
