@@ -28,6 +28,7 @@ CALL_SECONDS = 30.0
 CONNECT_SECONDS = 5.0
 _LONGEST_RETRY_AFTER = 10
 _CALLS_AT_ONCE = 64
+_FEW_CONNECTIONS = 4
 _CONTENT_TYPES = {
     "PATCH": "application/merge-patch+json",
     APPLY: "application/apply-patch+yaml",
@@ -98,6 +99,12 @@ class Server:
     def fenced(self, fence: Callable[[], float]) -> "Server":
         """The same server behind a fence. Its calls never hold up this one's."""
         return Server(self._session, self._credentials, self._reload, fence)
+
+    def close_idle_connections(self) -> None:
+        """Unless they are few. Each keeps TLS buffers as large as its largest call."""
+        connector = self._session.connector
+        assert isinstance(connector, Connector)
+        connector.close_idle()
 
     async def credentials(self, refused: Credentials | None = None) -> Credentials:
         """Current credentials: new ones if they have expired, or are those that were `refused`."""
@@ -220,6 +227,12 @@ class Connector(aiohttp.TCPConnector):
         if (protocol := connection.protocol) is not None:
             protocol.close = protocol.abort  # type: ignore[method-assign]
         return connection
+
+    def close_idle(self) -> None:
+        for server, idle in list(self._conns.items()):
+            if len(idle) > _FEW_CONNECTIONS:
+                for protocol, _ in self._conns.pop(server):
+                    protocol.close()
 
 
 @asynccontextmanager

@@ -6,16 +6,17 @@ import gc
 import importlib
 import sys
 import time
+from collections.abc import Callable
 
 from backstay.api import names
 from backstay.outputs import entry_args
 from backstay.outputs.value_store import ValueStore
 
-_LOOK_SECONDS = 3
+_LOOK_SECONDS, _CLOSING_SECONDS = 3, 0.1
 _BUSY = 0.05
 """The share of a core above which it counts as working."""
-_RELEASE_AT = (1, 5, 10, 45)
-"""Idle looks in a row. A finished run's steps leave memory after 10 or 20 s, and idle connections by 120."""
+_RELEASE_AT = (1, 5, 10)
+"""Idle looks in a row. A finished run's steps leave memory only after 10 or 20 s."""
 
 
 def import_kopf_alone() -> None:
@@ -26,7 +27,7 @@ def import_kopf_alone() -> None:
         del sys.modules["kubernetes"]
 
 
-async def return_when_idle(value_store: ValueStore) -> None:
+async def return_when_idle(value_store: ValueStore, close_idle_connections: Callable[[], None]) -> None:
     idle_looks = max(_RELEASE_AT)
     while True:
         spent = time.process_time()
@@ -34,6 +35,8 @@ async def return_when_idle(value_store: ValueStore) -> None:
         is_busy = time.process_time() - spent > _BUSY * _LOOK_SECONDS
         idle_looks = 0 if is_busy else idle_looks + 1
         if idle_looks in _RELEASE_AT:
+            close_idle_connections()
+            await asyncio.sleep(_CLOSING_SECONDS)
             _release(value_store)
 
 

@@ -52,6 +52,7 @@ class Replica:
         self._fenced = server.fenced(self._election.remaining)
         self._store = KopfStore(self._fenced, registry)
         self._ready = False
+        self._large_calls = serving.LargeCalls()
         self._bucket = settings.bucket(env)
         self._identity: GatewayIdentity | None = None
 
@@ -115,11 +116,15 @@ class Replica:
         await _first_of(
             operator.run(),
             Events(operator).run(),
-            memory.return_when_idle(operator.context.value_store),
+            memory.return_when_idle(operator.context.value_store, self._close_idle_connections),
             BusyPools(self._store, launcher.tracker, operator.attempts.in_pod).run(),
             identity.keep(self._server, launcher.move_to),
             self._serve_gateway(operator, identity.keys),
         )
+
+    def _close_idle_connections(self) -> None:
+        self._server.close_idle_connections()
+        self._large_calls.close_idle_connections()
 
     async def _hand_over(self) -> None:
         """A Secret that was deleted together with this pod is restored before the successor reads it."""
@@ -131,6 +136,7 @@ class Replica:
     async def _serve_gateway(self, operator: Operator, own: certificates.Certificates) -> None:
         application = http.application(operator)
         application.middlewares.insert(0, serving.fence(self._election.remaining))
+        application.middlewares.append(self._large_calls.note)
         await operator.ready.wait()
         async with serve(application, serving.GATEWAY_PORT, own.server_context()):
             log.info("serving")

@@ -1,6 +1,8 @@
 """The operator's two ports: probes and metrics, and the gateway behind the leader's fence."""
 
+import asyncio
 from collections.abc import Callable
+from weakref import WeakKeyDictionary
 
 import prometheus_client
 from aiohttp import web
@@ -10,6 +12,7 @@ GATEWAY_PORT = 8443
 PROBE_PORT = 8080
 LIVENESS_PORT = 8081
 """kopf serves this one, to the kubelet."""
+_LARGE_CALL = 32 * 1024
 
 
 def probes(faults: Callable[[], list[str]], ready: Callable[[], bool]) -> web.Application:
@@ -45,3 +48,25 @@ def fence(remaining: Callable[[], float]) -> Middleware:
         return response
 
     return fenced
+
+
+class LargeCalls:
+    """An idle connection keeps its last request and reply, and TLS buffers as large as its largest."""
+
+    def __init__(self) -> None:
+        self._idle = WeakKeyDictionary[asyncio.Task[None], asyncio.Transport]()
+        """The connections that have had one, by the task that serves each."""
+
+    @web.middleware
+    async def note(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        had_one = self._idle.pop(request.task, None)
+        response = await handler(request)
+        size = (request.content_length or 0) + (response.content_length or 0)
+        if (had_one or size > _LARGE_CALL) and request.transport:
+            self._idle[request.task] = request.transport
+        return response
+
+    def close_idle_connections(self) -> None:
+        """A runner repeats a call at once if it finds its connection closed."""
+        while self._idle:
+            self._idle.popitem()[1].close()
