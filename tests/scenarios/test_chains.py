@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from backstay import JobFailed
-from backstay.api import limits, names
+from backstay.api import kinds, limits, names
 from backstay.testing import Sandbox, sandbox
 from backstay_worker import Discard, Snooze
 from tests.scenarios.stage import POOL, Stage, step
@@ -197,3 +197,46 @@ def test_deleting_its_batch_stops_a_chain_and_leaves_nothing_in_the_journal(stag
     stage.backstay.queues.resume("default")
     stage.backstay.drain()
     assert (len(stage.jobs("a")) < 7, len(stage.names("Job"))) == (True, 1)
+
+
+@pytest.mark.parametrize("links", range(2, 9))
+@pytest.mark.parametrize("kind", ["job", "jobbatch"])
+def test_a_cancel_stops_the_chain_wherever_it_has_got_to(stage, monkeypatch, kind, links):
+    monkeypatch.setattr(limits, "CHAIN_LEDGER", 600)
+    stage.script("a", count_to(30))
+    stage.enqueue("a", {"n": 0})
+    stage.backstay.drain(attempts=links)
+    stage.backstay.cancel(stage.backstay.list(kind)[0 if kind == "jobbatch" else -1].name)
+    stage.backstay.drain()
+    assert len(stage.jobs("a")) <= links + 1
+    assert stage.backstay.list("jobbatch")[-1].phase == "Cancelled"
+
+
+def test_a_cancel_that_comes_as_the_next_batch_is_made_reaches_that(stage, monkeypatch):
+    monkeypatch.setattr(limits, "CHAIN_LEDGER", 0)
+    stage.script("a", count_to(30))
+    stage.enqueue("a", {"n": 0})
+    stage.backstay.drain(attempts=1)
+    [batch], create = stage.names("JobBatch"), stage.store.create
+
+    async def cancel_first(body):
+        if body["kind"] == "JobBatch":
+            await stage.store.patch(
+                kinds.JOB_BATCH, stage.backstay.namespace, batch, {"spec": {"cancel": True}}
+            )
+        return await create(body)
+
+    monkeypatch.setattr(stage.store, "create", cancel_first)
+    stage.backstay.drain(attempts=10)
+    assert (numbers(stage), [row.phase for row in stage.backstay.list("jobbatch")]) == (
+        [0, 1],
+        2 * ["Cancelled"],
+    )
+
+
+def test_deleting_its_unfinished_link_stops_a_chain(stage):
+    batch = paused_at_the_third(stage)
+    stage.backstay.delete(stage.backstay.list()[-1].name)
+    stage.backstay.queues.resume("default")
+    stage.backstay.drain()
+    assert (len(stage.jobs("a")) < 7, stage.backstay.get(batch).phase) == (True, "Cancelled")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from unittest import mock
 
 from backstay import AsyncClient, NotFound, WrongState
-from backstay.api import limits
+from backstay.api import limits, names
 from backstay.client.connection import Connection
 from tests.simulation import loop, sizes
 from tests.simulation.batches import SCRIPTS, Batch, BatchReferee, clear, set_up, storm, unfinished
@@ -21,6 +21,8 @@ _COMMANDS = ("cancel a link", "cancel a batch", "delete a batch")
 class Chain(Batch):
     length: int = 0
     is_deleted: bool = False
+    cancelled_at: int | None = None
+    """How many of its links had begun when a cancel was accepted."""
 
     def enqueued_by(self, execution):
         args = {"unit": self.name, "item": execution.item + 1, "parent": execution.number}
@@ -98,6 +100,15 @@ async def _command(rig, client, dice, chain):
         chain.is_deleted |= "delete" in command
         with suppress(NotFound, WrongState):
             await (client.cancel if "cancel" in command else client.delete)(rows[-1].name)
+            if command == "cancel a batch" and chain.cancelled_at is None:
+                chain.cancelled_at = len({each.item for each in rig.record.under(chain)})
+
+
+def _ends_cancelled(rig, rows):
+    """Whether the last of these batches has taken a cancel."""
+    batches = {body["metadata"]["name"]: body for body in rig.store.everything("JobBatch")}
+    followed = {body["metadata"]["labels"].get(names.FOLLOWS) for body in batches.values()}
+    return all(batches[row.name]["spec"].get("cancel") for row in rows if row.name not in followed)
 
 
 async def _judge(rig, client, chain):
@@ -115,5 +126,8 @@ async def _judge(rig, client, chain):
             yield f"lost: {report.name} gave {report.output}, after {[each.outcome for each in calls]}"
         if report.phase != "Completed" and report is not reports[-1]:
             yield f"early: {report.name} is {report.phase}, and has a successor"
+    batches = await client.list("jobbatch", labels={"chain": chain.name})
+    if chain.cancelled_at is not None and not _ends_cancelled(rig, batches):
+        yield f"cancel: {chain.name} went on from {chain.cancelled_at} links to {len(reports)}"
     if reports[-1].phase == "Completed" and len(reports) != chain.length:
         yield f"lost: {chain.name} ended after {len(reports)} of {chain.length} links"

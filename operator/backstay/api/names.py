@@ -18,6 +18,7 @@ ROLE = f"{GROUP}/role"  # See `link.Role`. A Job or Workflow without it stands a
 WORKER = f"{GROUP}/worker"  # The worker whose settings were copied into this Job.
 JOB = f"{GROUP}/job"  # On a pod: its Job's name.
 BATCH = f"{GROUP}/batch"  # On a JobBatch, its entries and its carriers: the batch's name.
+FOLLOWS = f"{GROUP}/follows"  # On a chain's JobBatch: the one whose entry began it.
 POOL = f"{GROUP}/pool"
 SCHEDULE = f"{GROUP}/schedule"
 PRUNE = f"{GROUP}/prune"  # "true" on what the client, a Schedule or a handler created.

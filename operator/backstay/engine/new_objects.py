@@ -73,13 +73,14 @@ def detached(creator: Metadata, child: Object, *identity: object) -> Spawn:
     return spawn("Job", name, creator, spec, link, child["data"], worker=child["worker"])
 
 
-def chain(first: Spawn, digest: str) -> Create:
+def chain(creator: Metadata, first: Spawn, digest: str) -> Create:
     """The JobBatch of a chain, in place of the Job that would be its first link."""
     meta, task = first.body["metadata"], without(first.body["spec"], "link")
+    follows = {names.FOLLOWS: creator.labels[names.BATCH]} if names.BATCH in creator.labels else {}
     metadata = {
         **meta,
         "name": (name := names.derive(task["handler"][:40], meta["name"])),
-        "labels": {**meta["labels"], names.BATCH: name},
+        "labels": {**meta["labels"], **follows, names.BATCH: name},
         "annotations": {**meta["annotations"], names.CHAIN: digest},
     }
     args = values.pack(values.dumps([values.loads(first.data)["args"]]))

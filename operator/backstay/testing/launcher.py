@@ -118,7 +118,10 @@ class TurnLauncher(LocalLauncher):
                     runner.held[assignment["id"]], self.turns[turn] = turn, None
                     self.exchanges += 1
                 for each in orders["stop"]:
-                    if runner.held.get(each) in self.turns:
+                    if each not in runner.held:  # It was stopped before it was sent.
+                        runner.held[each] = Turn(pod, "")
+                        self.turns[runner.held[each]] = None
+                    if runner.held[each] in self.turns:
                         del self.turns[runner.held[each]]
                         reports.create_task(
                             self.report(pod, {"id": each, "outcome": "stopped", "started": False})

@@ -39,6 +39,8 @@ _ERRORS: dict[str, type[WrongState]] = {
 async def cancel(objects: Namespace, target: Target) -> list[str]:
     """Returns the names of the `finally` steps that it ends, as a second cancel does."""
     body = await objects.find(target)
+    if await entries.cancel_chain(objects, body):
+        return []
     if not is_final(body) and body["spec"].get("cancel"):
         return await _end_finally_steps(objects, body)
     if not is_final(body) and entry_jobs.is_entry(body):

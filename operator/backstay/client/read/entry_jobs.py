@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from backstay.client.namespace import Namespace
 
 ENTRY_OF = "entryOf"
+IS_LINK = "isLink"
 CARRIERS = f"{names.ROLE}=entries"
 _SHOWN = frozenset(entries.UNFINISHED_IN_BATCH + State.COMPLETED + State.CANCELLED)
 _OF_CARRIER = ("phase", "reason", "message", "attempts", "attempt", "pod", "startedAt")
@@ -198,6 +199,7 @@ def _body(batch: Object, position: int, labels: Mapping[str, str], status: Objec
         "spec": {**spec, "cancel": True} if entries.stop_asked(batch, position) else spec,
         "status": status,
         ENTRY_OF: {"name": meta["name"], "uid": uid_of(batch), "position": position},
+        IS_LINK: names.CHAIN in meta.get("annotations", ()),
     }
 
 

@@ -5,12 +5,13 @@ journal with its carriers, so a link costs one commit. A link that does anything
 entry does, and so does the last that the batch has room for. What that Job enqueues begins a new batch.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from backstay.api import limits, names
 from backstay.api.base import Object
 from backstay.api.stored import entries, values
+from backstay.api.stored.fields import label
 from backstay_worker import wire
 
 FOLLOWED_BY = "followed_by"
@@ -39,6 +40,14 @@ def next_args(carried: Object, children: Sequence[wire.Child]) -> str | None:
             if isinstance(args := values.loads(children[0]["args"]), dict):
                 return values.dumps(args)
     return None
+
+
+def last_of(batch: Object, batches: Iterable[Object]) -> Object:
+    """The batch that its chain has got to, which may be this one."""
+    by_earlier = {label(each, names.FOLLOWS): each for each in batches}
+    while digest_in(batch) and batch["metadata"]["name"] in by_earlier:
+        batch = by_earlier.pop(batch["metadata"]["name"])
+    return batch
 
 
 def is_journalled(batch: Object) -> bool:

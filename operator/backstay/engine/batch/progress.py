@@ -15,6 +15,7 @@ from backstay.api.resources.status import Reason
 from backstay.api.stored import entries, values
 from backstay.api.stored.entries import EntryLedger, Part, State
 from backstay.api.stored.ledger import BatchReport
+from backstay.engine.batch import chains
 from backstay.engine.job.decision import Lookup
 
 _AS_JOB = {
@@ -140,7 +141,10 @@ class BatchProgress:
         if left:
             return
         status.finished_at, status.phase, status.reason, status.message = now, "Completed", None, None
-        if self.batch["spec"].get("cancel"):
+        is_cut_short = (
+            chains.digest_in(self.batch) and ledger.states[-1] in State.JOB_CANCELLED + State.DELETED
+        )
+        if self.batch["spec"].get("cancel") or is_cut_short:
             status.phase, status.reason, status.message = "Cancelled", Reason.CANCELLED, "it was cancelled"
         elif failed:
             status.phase, status.reason = "Failed", Reason.ITEMS_FAILED

@@ -30,7 +30,7 @@ def create_children(decision: Decision, stored: str) -> None:
         spawn = new_objects.detached(meta, child, meta.uid, status.launches, number)
         if not decision.facts.lookup(kinds.JOB, spawn.body["metadata"]["name"]):
             spawn = new_objects.detached(meta, child, *_identity(decision), number)
-        decision.before.append(new_objects.chain(spawn, child["chain"]) if "chain" in child else spawn)
+        decision.before.append(new_objects.chain(meta, spawn, child["chain"]) if "chain" in child else spawn)
     if registered["source"] and (decision.link.batched or not resume_group(decision)):
         _create_group(decision, "children", {}, registered["source"])
     status.children = None

@@ -155,6 +155,7 @@ class Batches:
         await self._entry_jobs.pass_on_stops(progress)
         await self._entry_jobs.confirm_gone(batch)
         progress.follow_jobs(lookup)
+        await self._entry_jobs.pass_cancel_along_chain(batch)
         progress.take_stops(self._entry_jobs.named_in_deps(batch))
         missing = problem if isinstance(problem, Missing) else None
         carried = (

@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from backstay.api import kinds, names
 from backstay.api.base import Object, format_time
 from backstay.api.resources.workflow import WorkflowPhase
-from backstay.api.stored import values
+from backstay.api.stored import entries, values
 from backstay.api.stored.fields import is_dead
 from backstay.ports import StoreError
 from backstay.runtime.operator import Operator
@@ -83,7 +83,8 @@ class Events:
             self._emit(body, "Discarded", f"the dead set has grown to {size}: {message}")
         elif change.phase == "Discarded":
             self._emit(body, "UndoFailed" if change.is_undo else "Discarded", message)
-        elif failure := change.failure:
+        # The failure of a JobBatch's entry is told of the Job that it becomes.
+        elif (failure := change.failure) and not (change.phase == "Completed" and entries.is_carrier(body)):
             self._emit(body, failure["reason"], f"attempt {failure['attempt']}: {failure['message']}")
 
     def _emit(self, body: Object, reason: str, message: str, *, warning: bool = True) -> None:
