@@ -112,7 +112,10 @@ class Cluster:
         return Figure(name, "s", samples, notes | ({"runs begun on a busy cluster": noisy} if noisy else {}))
 
     def traffic(self, name: str) -> Figure:
-        """Requests for anything that Backstay reads or writes, while nothing should be happening."""
+        """Requests for anything that Backstay reads or writes, while nothing should be happening.
+
+        The leader's check of its own Secret is left out, like its Lease: neither grows with the work.
+        """
         self.quiet()
         before = meters.requests(self.api)
         time.sleep(_SILENCE_SECONDS)
@@ -120,7 +123,7 @@ class Cluster:
         made = {
             f"{verb} {resource}": count
             for (verb, resource), count in (meters.requests(self.api) - before).items()
-            if verb != "WATCH" and resource.startswith(ours)
+            if verb != "WATCH" and resource.startswith(ours) and (verb, resource) != ("GET", "secrets")
         }
         return Figure(name, f"requests in {_SILENCE_SECONDS} s", [sum(made.values())], made).limit(0)
 
