@@ -120,3 +120,8 @@ def test_durations(seconds, words):
 def test_a_log_keeps_its_basic_colours_and_nothing_else(printed, shown):
     assert text([logs.coloured(printed)], colour=True) == f"{shown}\n"
     assert "\x1b" not in text([logs.coloured(printed)])
+
+
+def test_one_item_to_go_gives_no_estimate():
+    link = StepReport(name="a", phase="Executing", items=Items(21, 20, 0, ago(10)))
+    assert text(tree.draw(run(link), NOW)).rstrip().endswith("20/21 items, 2/s")

@@ -94,5 +94,8 @@ def bar(items: Items, now: datetime | None) -> Line:
         rate = items.done / (now - items.started_at).total_seconds()
         left = (now - items.started_at) * ((items.total - items.done) / items.done)
         pace = f"{rate:,.0f}/s" if rate >= 1 else f"{duration(each)} each"
-        line.append((f", {pace}, about {age(max(left, timedelta(seconds=1)))} left", "dim"))
+        line.append((f", {pace}", "dim"))
+        # A chain always has one link to go, however long it will be.
+        if items.total - items.done > 1:
+            line.append((f", about {age(max(left, timedelta(seconds=1)))} left", "dim"))
     return line
