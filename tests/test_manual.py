@@ -107,7 +107,7 @@ def test_links_lead_somewhere(page):
 def test_every_page_with_python_has_a_test():
     # tests/testing/test_manual.py runs the page on testing.
     with_python = {page.name for page in PAGES if blocks("python", [page])}
-    assert with_python == {"README.md", "client.md", "workers.md", "testing.md"}
+    assert with_python == {"README.md", "client.md", "job-batches.md", "workers.md", "testing.md"}
 
 
 def defined(*snippets, **names):
@@ -159,6 +159,15 @@ def test_the_snippets_on_workers(backstay, monkeypatch):
         "database"
     ]
     assert database() is database()
+
+
+def test_the_chain_on_job_batches(backstay):
+    copy_page = mock.Mock(side_effect=["b", "c", None])
+    scope = defined(*python_in("docs/job-batches.md"), handler=handler, copy_page=copy_page)
+    backstay.worker("shop", handlers={"next_page": scope["next_page"]})
+    backstay.enqueue("shop", "next_page", {"cursor": "a"})
+    backstay.drain()
+    assert copy_page.call_args_list == [mock.call("a"), mock.call("b"), mock.call("c")]
 
 
 def test_the_metrics_are_those_that_are_listed():

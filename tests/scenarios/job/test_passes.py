@@ -73,7 +73,7 @@ def test_a_cancel_that_comes_ahead_of_the_reply_to_the_start_stops_the_job(stage
     around_the_start(stage, monkeypatch, after=cancel)
     stage.enqueue("a", name="job")
     admit_and_run_nothing(backstay)
-    assert (stage.object("Job", "job")["status"]["reason"], stage.order) == ("Stopping", [])
+    assert (stage.object("Job", "job")["status"]["phase"], stage.order) == ("Cancelled", [])
 
 
 def test_a_runner_that_hangs_with_an_attempt_is_timed_out(stage, backstay):
