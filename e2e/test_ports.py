@@ -316,9 +316,9 @@ class TestLauncher:
     )
     def test_why_a_pod_does_not_start(self, pods, task, state, reason, words):
         pods.start("true", task=task)
-        process = pods.until(lambda process: process.reason)
+        # A busy kubelet first says only that its cache of Secrets is not ready.
+        process = pods.until(lambda process: process.reason and words in process.message)
         assert (process.state, process.reason, process.started_at) == (state, reason, None)
-        assert words in process.message
 
     def test_a_failed_init_container_ends_it(self, pods):
         pods.start("true", task=with_spec(initContainers=[sidecars(1)[0] | {"command": ["false"]}]))
