@@ -17,6 +17,7 @@ from backstay.api.stored.ledger import Cause, Ledger, StepResult
 from backstay.concurrency import together
 from backstay.engine import journalling, new_objects
 from backstay.engine.actions import Action, Directive, Save
+from backstay.engine.requests import pending_in
 from backstay.engine.task import inheritance
 from backstay.engine.task.definitions import Definitions
 from backstay.engine.workflow import new_settings, run_settings, saga, step_jobs
@@ -136,10 +137,11 @@ class LiveRun:
         if node is None or link["role"] != run.role(node) or run.ended(name):
             return
         if round_of(job) < run.step(name).round:
-            # The Job was deleted before it could answer the request to retry.
-            if gone and name in self._fan_outs:
+            # Before it could answer the request to retry, the Job was deleted or the request was replaced.
+            is_lost = gone or ("deletionTimestamp" not in job["metadata"] and not pending_in(job))
+            if is_lost and name in self._fan_outs:
                 self._fan_outs[name].lost_replay(job)
-            elif gone and name in run.active and self._is_job_of(node, job):
+            elif is_lost and name in run.active and self._is_job_of(node, job):
                 self._unstarted[name] = node
             return
         self.changed = True
@@ -246,7 +248,8 @@ class LiveRun:
                 if "deletionTimestamp" not in job["metadata"]:
                     await self.perform(self.steps.replay(node, job, await self._settings_of(node, job)))
                 self._unstarted.pop(node.name, None)
-            else:
+                job = self.context.cache.by_uid(uid_of(job))
+            if job:
                 self.observe(job, gone=False)
             return None
         bound = await self.bind(node)
