@@ -67,7 +67,7 @@ class FanOutDriver:
         self._host.awaited.add(uid_of(job))
 
     def lost_replay(self, job: Object) -> None:
-        """A Job that was to be replayed must be asked again, or if it is gone a new Job must take its item."""
+        """A Job that was to be replayed must be asked again. If it is gone, a new Job takes its item."""
         span = span_of(job, self._node)
         if self._is_open and self._resumable.get(span) == uid_of(job) and span in self._progress.running:
             self._unstarted[span] = None
