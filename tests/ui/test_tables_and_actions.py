@@ -220,6 +220,7 @@ def test_a_range_is_backfilled_in_the_schedules_zone_and_the_rest_dropped(board,
     agree(page, "Backfill")
     expect(page.get_by_role("status")).to_contain_text("Backfilling 3 ticks of daily")
     expect(row(page, "daily")).to_contain_text(re.compile(r"the run for Thu,? 2 Jan 2020, 00:00 is next"))
+    expect(button(row(page, "daily"), "Suspend")).to_be_in_viewport(ratio=1)
     button(row(page, "daily"), "Drop triggers").click()
     agree(page, "Drop triggers")
     expect(button(row(page, "daily"), "Drop triggers")).to_have_count(0)
@@ -288,6 +289,8 @@ def test_a_queue_lists_its_tenants_with_the_longest_backlog_first(board, page):
     expect(page.locator("tr.tenant")).to_have_text(
         ["shop=20 of 2 slots2", "no shop0 of 2 slots1", "shop=10 of 2 slots1"]
     )
+    board.call(board.client.enqueue_many("app", "echo", [{}] * 60, queue="shared", labels={"shop": "1"}))
+    expect(page.locator("tr.tenant").first).to_have_text("shop=10 of 2 slots61")
     board.call(board.client.enqueue("app", "echo", name="of-a-shop", queue="shared", labels={"shop": "acme"}))
     board.show(page, "job/of-a-shop")
     expect(page.locator("dt:text-is('Tenant') + dd")).to_have_text("acme")

@@ -6,7 +6,6 @@ from backstay.api import kinds
 from backstay.api.base import Object
 from backstay.api.problems import parse
 from backstay.api.resources.queue import Queue
-from backstay.api.stored import entries
 from backstay.client.read import entry_jobs
 from backstay.client.read.queue_use import QueueUse
 from backstay.client.read.rows import QueueRow
@@ -29,9 +28,8 @@ class Queues:
             name = use.of_job(job)
             (rows.get(name) or rows.setdefault(name, QueueRow(name))).count(job)
         for batch in await entry_jobs.batches(objects, objects.namespace):
-            row = rows.get(name := use.of_job(batch)) or rows.setdefault(name, QueueRow(name))
-            for phase, count in entries.tally(batch).items():
-                setattr(row, phase.lower(), getattr(row, phase.lower()) + count)
+            name = use.of_job(batch)
+            (rows.get(name) or rows.setdefault(name, QueueRow(name))).count_entries(batch)
         return [rows[name] for name in sorted(rows)]
 
     async def scale(self, name: str, concurrency: int) -> None:

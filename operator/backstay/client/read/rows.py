@@ -10,7 +10,7 @@ from backstay.api.base import Object
 from backstay.api.resources.job import Failure
 from backstay.api.resources.queue import DEFAULT_CONCURRENCY
 from backstay.api.resources.status import DeadSpan
-from backstay.api.stored import values
+from backstay.api.stored import entries, values
 from backstay.api.stored.fields import FINAL_PHASES, moment, task_of
 from backstay.client.read.report import View
 
@@ -186,14 +186,22 @@ class QueueRow(View):
     def count(self, job: Object) -> None:
         status = job.get("status", {})
         phase = status.get("phase", "Scheduled").lower()
-        setattr(self, phase, getattr(self, phase) + 1)
-        if self.partition_label and "tenant" in status and phase in ("executing", "available"):
-            tenant = self.tenants.setdefault(status["tenant"], TenantRow())
-            setattr(tenant, phase, getattr(tenant, phase) + 1)
+        self._add(phase, status.get("tenant"), 1)
         if phase == "available" and (
             due := moment(status.get("dueAt") or job["metadata"]["creationTimestamp"])
         ):
             self.oldest_available_at = min(due, self.oldest_available_at or due)
+
+    def count_entries(self, batch: Object) -> None:
+        tenant = entries.labels_of(batch).get(self.partition_label or "", "")
+        for phase, count in entries.tally(batch).items():
+            self._add(phase.lower(), tenant, count)
+
+    def _add(self, phase: str, tenant: str | None, count: int) -> None:
+        setattr(self, phase, getattr(self, phase) + count)
+        if count and self.partition_label and tenant is not None and phase in ("executing", "available"):
+            row = self.tenants.setdefault(tenant, TenantRow())
+            setattr(row, phase, getattr(row, phase) + count)
 
 
 @dataclass(slots=True)
