@@ -3,6 +3,7 @@
 import re
 from datetime import timedelta
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.ui.locators import agree, button, dialog, expect_phase, node, region, row
@@ -129,6 +130,40 @@ def test_a_completed_run_is_undone_and_a_sub_flows_failed_undo_is_marked_undone(
     expect_phase(page, "Compensated")
 
 
+@pytest.mark.parametrize("fan_out", [{}, {"forEach": {"items": [1]}}], ids=["step", "item"])
+def test_an_external_undo_in_a_sub_flow_is_answered_on_the_outer_run(board, page, fan_out):
+    board.apply("WorkflowTemplate", "manual", steps=[step("post", compensate={"external": True})])
+    steps = [{"name": "sub", "workflow": "manual", **fan_out}, gate("ask", "sub")]
+    board.submit(name := f"undone-below-{len(fan_out)}", steps)
+    board.show(page, f"workflow/{name}")
+    button(row(region(page, "Waiting"), "ask"), "Reject").click()
+    agree(page, "Reject")
+    button(row(region(page, "Waiting"), "undo of post"), "Confirm").click()
+    agree(page, "Confirm")
+    expect_phase(page, "Compensated")
+
+
+def test_the_question_for_a_gate_names_the_keys_of_its_answer(board, page):
+    board.submit("ticketed", [gate("ask", answer={"ticket": {"type": "string", "required": True}})])
+    board.show(page, "workflow/ticketed")
+    button(row(region(page, "Waiting"), "ask"), "Approve").click()
+    page.get_by_label(re.compile(r"its answer takes ticket \(.*required")).fill('{"ticket": "T-1"}')
+    agree(page, "Approve")
+    expect_phase(page, "Completed")
+
+
+def test_the_wait_for_an_undo_by_hand_is_not_time_that_it_took(board):
+    run = board.submit("by-hand", [step("a", undo="refuse"), step("bad", "refuse", "a")])
+    failed = board.wait(run).steps["a"].compensation
+    board.call(board.client.complete(run, step="a", undo=True))
+    done = board.wait(run).steps["a"].compensation
+    assert (done.phase, done.started_at, done.finished_at) == (
+        "Completed",
+        failed.started_at,
+        failed.finished_at,
+    )
+
+
 def test_time_spent_dead_is_left_out_of_took_and_of_the_timeline(board, page, tmp_path, monkeypatch):
     steps = [step("first"), step("read", "needs_file", "first", args={"path": str(tmp_path / "it")})]
     run = board.submit("revived", steps, onFailure="Continue")
@@ -228,7 +263,7 @@ def test_a_log_has_its_colours(board, page):
 
 def test_a_title_and_a_description_are_drawn_and_cannot_run_anything(board, page):
     unsafe = "<img src=x onerror=alert(1)> [x](javascript:alert(1)) 0 * * * *"
-    text = f"Run `make *all*`.\nSee [the runbook](https://example.com/a) or https://example.com/b. {unsafe}"
+    text = f"Run `make *all*`.\nSee [the runbook](https://example.com/(a)) or https://example.com/b. {unsafe}"
     notes = {"backstay.dev/title": "Nightly **billing**", "backstay.dev/description": text}
     body = {"kind": "Workflow", "metadata": {"name": "noted", "annotations": notes}}
     board.call(board.client.submit(API | body | {"spec": {"steps": [gate("go")]}}))
@@ -238,5 +273,5 @@ def test_a_title_and_a_description_are_drawn_and_cannot_run_anything(board, page
     expect(page.locator(".run-title")).to_have_text("Nightly billing")
     shown = page.locator(".run-description")
     expect(shown.locator("*")).to_have_text(["make *all*", "the runbook", "https://example.com/b"])
-    expect(shown.get_by_role("link").first).to_have_attribute("href", "https://example.com/a")
+    expect(shown.get_by_role("link").first).to_have_attribute("href", "https://example.com/(a)")
     expect(shown).to_contain_text(unsafe)

@@ -1,13 +1,15 @@
 """Filling in one report from one object or ledger entry, with no requests."""
 
+from contextlib import suppress
 from datetime import datetime
 from typing import TypeVar
 
 from backstay.api import limits, names
 from backstay.api.base import Object, parse_duration
-from backstay.api.problems import some
+from backstay.api.problems import Invalid, parse, some
 from backstay.api.resources import computed
 from backstay.api.resources.job import Failure
+from backstay.api.resources.parameter import Parameter
 from backstay.api.resources.status import Reason, WaitsOn, waits_on
 from backstay.api.stored import entries
 from backstay.api.stored.fields import is_final, label, moment, task_of
@@ -15,6 +17,7 @@ from backstay.api.stored.ledger import ItemCounts, StepResult
 from backstay.client.read.report import Items, Report, StepReport
 from backstay.client.read.rows import dead_spans, description, program, progress, title
 from backstay.client.read.stored_run import COMPUTED, Declared
+from backstay.engine import answers
 from backstay.engine.task.programs import is_provided
 
 R = TypeVar("R", bound=StepReport)
@@ -48,6 +51,10 @@ def from_object(report: R, body: Object) -> R:
         report.attempts, report.due_at = status.get("attempts", 0), moment(status.get("dueAt"))
         report.errors = [Failure.model_validate(error) for error in status.get("errors", ())]
         report.external, report.tenant = spec.get("external", False), status.get("tenant")
+        if "answer" in spec and report.reason == Reason.AWAITING_EXTERNAL:
+            with suppress(Invalid):
+                declared = {name: parse(Parameter, each) for name, each in spec["answer"].items()}
+                report.wanted_answer = answers.wanted(declared)
     return report
 
 

@@ -141,6 +141,8 @@ class StepReport(View):
     errors: list[Failure] = field(default_factory=list)
     external: bool = False
     """Whether it is completed from outside. It is waiting for that when its reason is AwaitingExternal."""
+    wanted_answer: str = ""
+    """While it waits: the keys that its `answer` declares, in words."""
     calls_subflow: bool = False
     undoable: bool = False
     """Whether it declares an undo."""
@@ -155,7 +157,7 @@ class StepReport(View):
     group: str | None = None
     """The Workflow that runs its children or its sub-flow."""
     children: Report | None = None
-    """That Workflow, if nested runs were asked for."""
+    """That Workflow, or the one that an undo waits for, if nested runs were asked for."""
     rescue: Report | None = None
     """The Job that rescues it, if nested runs were asked for."""
 

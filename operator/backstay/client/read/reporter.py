@@ -38,6 +38,7 @@ Fetch = Callable[[], Awaitable[None]]
 
 GATHERED_ITEMS = 10_000
 """The largest fan-out whose output a report puts together, if it also fits the limit on one output."""
+_WAITS_BELOW = (Reason.RESCUING, Reason.AWAITING_CHILDREN)
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,7 +147,7 @@ class Reporter:
         parts = [step, step.compensation] if step.compensation else [step]
         parts += [item for part in parts for item in part.awaiting_items]
         below = [each for part in parts for each in (part.children, part.rescue) if each]
-        nests = below or any(part.group or part.reason == Reason.RESCUING for part in parts)
+        nests = below or any(part.group or part.reason in _WAITS_BELOW for part in parts)
         return bool(nests) and not all(each.final for each in (*parts, *below))
 
     def _step_or_undo(
@@ -208,7 +209,7 @@ class Reporter:
     async def _add_nested(self, report: StepReport, body: Object, descendants: Descendants) -> None:
         if self._detail.nested:
             status = body.get("status", {})
-            if "group" in status and (group := await descendants.get(kinds.WORKFLOW, status["group"], body)):
+            if group := await _workflow_below(body, descendants):
                 report.children = await self._report(group, descendants)
             if "rescue" in status and (rescue := await descendants.get(kinds.JOB, status["rescue"], body)):
                 report.rescue = await self._report(rescue, descendants)
@@ -240,6 +241,17 @@ class Reporter:
                 report.output = await stored_run.gathered(
                     self._objects, workflow, report.name, record, limits.VALUE
                 )
+
+
+async def _workflow_below(job: Object, descendants: Descendants) -> Object | None:
+    """The Job's own sub-flow or children, or those of its step that an undo waits for."""
+    if "group" in (status := job.get("status", {})):
+        return await descendants.get(kinds.WORKFLOW, status["group"], job)
+    if status.get("reason") == Reason.AWAITING_CHILDREN:
+        for name in job["spec"].get("link", {}).get("undo", ()):
+            if (workflow := await descendants.get(kinds.WORKFLOW, name, job)) and not is_final(workflow):
+                return workflow
+    return None
 
 
 def is_gathered(record: StepRecord) -> bool:

@@ -43,8 +43,10 @@ def complete_by_hand(run: RunProgress, name: str, output: str | None, now: datet
 
 
 def _by_hand(before: StepResult | None, now: datetime) -> StepResult:
+    """It keeps the times of its attempts, since the wait for a person is not time that it took."""
     update = {"phase": "Completed", "reason": None, "message": "completed by hand", "ran": True}
-    return (before or StepResult(phase="Completed")).model_copy(update={**update, "finished_at": now})
+    before = before or StepResult(phase="Completed")
+    return before.model_copy(update={**update, "finished_at": before.finished_at or now})
 
 
 def keep(run: RunProgress, node: Node, request: Request, job: Object | None, run_name: str) -> None:

@@ -26,8 +26,11 @@ export const pathOf = (run) => run.trail.map((place) => place.title).join(" / ")
 
 export const field = (label, control) => h("label.field", label, control);
 
-const outputField = () =>
-  field("Output, as JSON (optional)", h("textarea", { name: "output", rows: 4, spellcheck: "false" }));
+const outputField = (wanted) =>
+  field(
+    `Output, as JSON${wanted ? `: ${wanted}` : " (optional)"}`,
+    h("textarea", { name: "output", rows: 4, spellcheck: "false" }),
+  );
 
 const GATE = {
   yes: ["Approve", "Approved", "It completes, and what waits for it goes on."],
@@ -52,7 +55,7 @@ export function gateButtons(part, title, isUndo) {
     });
   const reason = field("Reason (optional)", h("input", { name: "message", autocomplete: "off" }));
   return [
-    button(yes, { action: "complete", look: "primary", fields: outputField() }),
+    button(yes, { action: "complete", look: "primary", fields: outputField(part.wantedAnswer) }),
     button(no, { action: "fail", danger: true, fields: reason }),
   ];
 }

@@ -6,6 +6,9 @@ import { redraw } from "./frame.js";
 import { live } from "./live.js";
 import { empty, loaded } from "./parts.js";
 
+const NO_LOG =
+  "Once its pod is gone, only a failed attempt keeps its log, and your role must list ConfigMaps to see that.";
+
 /** The lines that a reader has scrolled up in. They stay, since the feed drops old lines as new ones come. */
 let reading = null;
 
@@ -41,9 +44,7 @@ function content({ lines, cut, ended }) {
   return [
     cut &&
       h("p.faint", `The last ${count(lines.length)} lines. `, h("code", "backstay logs"), " has the rest."),
-    lines.length
-      ? lines.map(line)
-      : empty(ended ? "No log" : "Nothing yet", "Once its pod is gone, only a failed attempt keeps its log."),
+    lines.length ? lines.map(line) : ended ? empty("No log was found", NO_LOG) : empty("Waiting for lines…"),
   ];
 }
 

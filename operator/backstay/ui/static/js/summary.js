@@ -72,7 +72,8 @@ function undoCard(run) {
   if (!undos.length) {
     const undoable = run.steps.filter(mayBeUndone).length;
     const later = `Nothing so far. ${plural(undoable, "step")} can be undone.`;
-    return card("Undo", null, aside(undoable && !run.final ? later : "Nothing was undone."));
+    const none = `Nothing was undone${run.deadSpans.length ? " since its last retry" : ""}.`;
+    return card("Undo", null, aside(undoable && !run.final ? later : none));
   }
   const [done, failed] = ["Completed", "Discarded"].map(
     (phase) => undos.filter(({ part }) => part?.phase === phase).length,
