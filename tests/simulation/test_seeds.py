@@ -42,7 +42,11 @@ def test_the_promises_hold(seeds):
     assert "150 of 150 seeds clean" in done.stdout
 
 
-@pytest.mark.parametrize("seed", [9939, 16036], ids=["a receipt is replaced", "two leaders store one report"])
+@pytest.mark.parametrize(
+    "seed",
+    [9939, 16036, 16498],
+    ids=["a receipt is replaced", "two leaders store one report", "a run ends while it is read back"],
+)
 def test_rare_faults_stay_mended(seed):
     done = simulation("--seeds", f"{seed}:{seed + 1}")
     assert done.returncode == 0, done.stdout

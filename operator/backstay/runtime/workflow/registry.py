@@ -1,6 +1,8 @@
 """The runs that are in progress, and what each Job and Workflow is told by those above it."""
 
 import asyncio
+from contextlib import suppress
+from weakref import WeakValueDictionary
 
 from pydantic import ValidationError
 
@@ -41,7 +43,7 @@ class RunRegistry:
         self._live: dict[str, LiveRun] = {}
         self._unread: set[str] = set()
         """The runs that have started and not finished, and are not live."""
-        self._loading: dict[str, asyncio.Lock] = {}
+        self._loading = WeakValueDictionary[str, asyncio.Lock]()
         self._too_new: dict[str, tuple[str, str]] = {}
         """For each run that a later Backstay wrote: its stored ledger, and the message for its status."""
         context.cache.listen(kinds.JOB, self._job_changed)
@@ -60,12 +62,15 @@ class RunRegistry:
 
     async def load(self, uid: str | None) -> LiveRun | None:
         """The run of that Workflow, if it has started and not finished, and its state can be read."""
-        if uid not in self._unread or (body := self._context.cache.by_uid(uid)) is None:
-            return self.get(uid)
-        try:
-            return await self.open(body)
-        except (ValueLost, NewerVersion):
-            return None
+        if uid in self._unread:
+            # Unlike `open`, this is not part of the run's own pass, so the run can end at any await.
+            with suppress(ValueLost, NewerVersion):
+                async with self._loading.setdefault(uid, asyncio.Lock()):
+                    if uid in self._unread and (body := self._context.cache.by_uid(uid)):
+                        live = await self._read_back(body)
+                        if uid in self._unread:
+                            self.adopt(live)
+        return self.get(uid)
 
     async def load_above(self, body: Object) -> None:
         """Read back every run that this Job or Workflow is part of, so that its directive is known."""
@@ -80,14 +85,14 @@ class RunRegistry:
         """Rebuild the run from its anchor, its ledger and its Jobs. Raises ValueLost, NewerVersion."""
         if live := self.get(uid := uid_of(body)):
             return live
-        try:
-            async with self._loading.setdefault(uid, asyncio.Lock()):
-                if uid not in self._live:
-                    await self._records.require(body)
-                    self.adopt(await self.read(body))
-        finally:
-            self._loading.pop(uid, None)
+        async with self._loading.setdefault(uid, asyncio.Lock()):
+            if uid not in self._live:
+                self.adopt(await self._read_back(body))
         return self._live[uid]
+
+    async def _read_back(self, body: Object) -> LiveRun:
+        await self._records.require(body)
+        return await self.read(body)
 
     async def read(self, body: Object) -> LiveRun:
         """The run as it is stored, finished or not. Raises ValueLost, NewerVersion."""
