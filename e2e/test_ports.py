@@ -316,9 +316,9 @@ class TestLauncher:
     )
     def test_why_a_pod_does_not_start(self, pods, task, state, reason, words):
         pods.start("true", task=task)
-        # A busy kubelet first says only that its cache of Secrets is not ready.
-        process = pods.until(lambda process: process.reason and words in process.message)
-        assert (process.state, process.reason, process.started_at) == (state, reason, None)
+        # A busy kubelet may first speak of its own caches, and its Event may come before the status.
+        process = pods.until(lambda found: found.reason and found.state == state and words in found.message)
+        assert (process.reason, process.started_at) == (reason, None)
 
     def test_a_failed_init_container_ends_it(self, pods):
         pods.start("true", task=with_spec(initContainers=[sidecars(1)[0] | {"command": ["false"]}]))
