@@ -47,6 +47,7 @@ def upgraded(api, open_stage, module_operator, request):
             install_previous(api, module_operator)
             namespaces = stack.enter_context(Namespaces(api, "upgrade"))
             stage = stack.enter_context(open_stage(namespaces.make()))
+            stack.callback(remove_old_pods, stage)
             request.node.stash[NAMESPACES] = namespaces.made
             finished = leave_work(stage)
         assert image_of(module_operator.wait_for_rollout()) == images.OPERATOR
@@ -70,6 +71,16 @@ def install_previous(api, operator):
         api.delete(path("secrets", NAMESPACE, f"{RELEASE}-gateway"))
         release.install("helm", source, QUICKLY, image=previous.OPERATOR, workerImage=previous.WORKER)
     assert image_of(operator.start()) == previous.OPERATOR
+
+
+def remove_old_pods(stage):
+    """They have no controller, so one that outlasted these tests would stop a later test's drain."""
+
+    def is_controlled(pod):
+        return any(owner.get("controller") for owner in pod["metadata"].get("ownerReferences", ()))
+
+    stage.api.request("DELETE", stage.path("pods"), {"gracePeriodSeconds": 0})
+    stage.api.wait_for_list(stage.path("pods"), lambda pods: all(map(is_controlled, pods)), PATIENCE)
 
 
 def fan_out(run, count, **args):
