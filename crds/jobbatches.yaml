@@ -969,7 +969,7 @@ spec:
                 description: Set to true to stop every entry that has not finished.
                 type: boolean
               stop:
-                description: 'Single entries to cancel or delete, by position, as in `{"3": Cancel}`.'
+                description: 'Single entries to cancel or delete, by position, as in `{"3": Cancel}`. A cancel makes a Job of an entry that was cancelled or discarded in the batch.'
                 type: object
                 maxProperties: 10000
                 additionalProperties:

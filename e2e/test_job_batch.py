@@ -5,6 +5,7 @@ import json
 import pytest
 
 from backstay import JobFailed
+from backstay.api import limits
 from e2e.harness.api import ApiError, path
 from e2e.harness.operator import RELEASE
 from e2e.harness.stage import ONCE, resource
@@ -48,6 +49,23 @@ def test_entries_run_fail_are_cancelled_and_go_with_their_batch(stage, kubectl):
     stage.until_none("configmaps", labelSelector="backstay.dev/value,!backstay.dev/log")
     assert [row.name for row in client.dead.list()] == ["mine-1"]
     assert sorted(recorder.begun()) == ["bad", "good", "held"]
+
+
+def test_many_discarded_entries_are_in_the_dead_set_without_a_job_each(stage):
+    client = stage.client
+    args = [{"who": "many", "item": n, "fail": True} for n in range(40)]
+    jobs = client.enqueue_many("pool", "act", args, retry=ONCE)
+    assert all("it fails" in str(each) for each in client.wait_all(jobs, PATIENCE, return_exceptions=True))
+    dead = [row.name for row in client.dead.list()]
+    real = {job["metadata"]["name"] for job in stage.list("jobs")}
+    assert (sorted(dead), len(real)) == (sorted(job.name for job in jobs), limits.DISCARDED_AS_JOBS)
+
+    replayed, *deleted = (name for name in dead if name not in real)
+    assert client.dead.replay(replayed) == [replayed]
+    assert client.wait(replayed, PATIENCE).attempts == 2
+    client.dead.delete(*deleted)
+    assert {row.name for row in client.dead.list()} == {*real, replayed}
+    assert len(stage.recorder.begun()) == 41
 
 
 def test_a_chain_runs_in_batches_that_show_its_links(stage):

@@ -53,6 +53,19 @@ def test_each_entry_has_its_own_log(client):
     assert {(line.job, line.text) for line in whole} >= {(jobs[20].name, "first"), (jobs[22].name, "second")}
 
 
+def test_an_entry_that_is_discarded_in_its_batch_has_its_log(client):
+    jobs = client.enqueue_many("app", "act", [{"say": f"line {n}", "fail": "no"} for n in range(30)])
+    client.wait_all(jobs, return_exceptions=True)
+    client.restart("app")
+    held = [job for job in jobs if job.get().uid == job.uid]
+    whole = {(line.job, line.text) for line in client.logs(f"jobbatch/{jobs[0].name.removesuffix('-0')}")}
+    assert len(held) == 20
+    for job in held:
+        said, texts = f"line {jobs.index(job)}", [line.text for line in job.logs()]
+        assert (texts[0], texts[-1], texts.count(said)) == (said, "ValueError: no", 1)
+        assert (job.name, said) in whole
+
+
 def test_a_slow_entry_holds_up_no_other_and_is_cancelled_alone(client, tmp_path):
     jobs = client.enqueue_many("app", "act", [{}] * 5 + [{"until": str(tmp_path / "never")}] + [{}] * 5)
     slow = jobs.pop(5)

@@ -23,6 +23,7 @@ LIMITS = {
     "a page is full of bytes": (limits, "PAGE", (1, 150)),
     "a page is full of Jobs": (limits, "PAGE_JOBS", (1, 2)),
     "an item's error is dropped": (limits, "RETRY_MESSAGES", (0,)),
+    "a discarded entry stays in its batch": (limits, "DISCARDED_AS_JOBS", (0, 0, 1)),
     "the ledger is stored apart": (reconciler, "_INLINE_LEDGER", (0, 250)),
     "an input is stored apart": (writer, "_INLINE", (0, 100)),
     "children are stored apart": (after_attempt, "_INLINE_CHILDREN", (0,)),

@@ -364,7 +364,7 @@ class AsyncClient:
         """Delete it. An unfinished run is stopped and undone before it goes."""
         if entry_jobs.is_entry(body := await self._objects.find(target)):
             await entries.cancel_chain(self._objects, body)
-            await entries.stop(self._objects, body, "Delete")
+            await entries.stop(self._objects, [body], "Delete")
         else:
             await self._objects.delete(body)
 

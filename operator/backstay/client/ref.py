@@ -11,6 +11,11 @@ if TYPE_CHECKING:
     from backstay.client.read.batch_results import BatchResults
 
 
+def uids_of(body: Object) -> tuple[str, str | None]:
+    """Those that it is known by. The Job that an entry becomes has the entry's UID as its key."""
+    return uid_of(body), body.get("spec", {}).get("link", {}).get("key")
+
+
 class Ref:
     """One object. With a `uid`, a later object of the same name is another."""
 
@@ -25,8 +30,8 @@ class Ref:
         return Ref(body["kind"], body["metadata"]["name"], uid_of(body))
 
     def means(self, body: Object) -> bool:
-        """Of an object with its name. The Job that an entry becomes has the entry's UID as its key."""
-        return self.uid in ("", uid_of(body), body.get("spec", {}).get("link", {}).get("key"))
+        """Of an object with its name."""
+        return not self.uid or self.uid in uids_of(body)
 
     async def until_created(self) -> None:
         """Returns at once, unless the object is still to be created."""

@@ -8,7 +8,7 @@ from backstay.api import kinds, names
 from backstay.api.base import Object, parse_duration
 from backstay.api.stored import entries
 from backstay.api.stored.entries import State
-from backstay.api.stored.fields import label, moment, parent_of, uid_of
+from backstay.api.stored.fields import is_final, label, moment, parent_of, uid_of
 
 _NEED_A_PERSON = ("Discarded", "Failed", "CompensationFailed")
 _GITOPS_MARKS = {
@@ -25,8 +25,10 @@ def finished_at(body: Object) -> datetime | None:
 
 
 def needs_a_person(body: Object) -> bool:
-    """Its work was neither done, nor undone, nor called off. A JobBatch leaves that to the dead set."""
-    return body.get("status", {}).get("phase") in _NEED_A_PERSON and body.get("kind") != kinds.JOB_BATCH.name
+    """Its work was neither done, nor undone, nor called off. A JobBatch does while it holds dead entries."""
+    if body.get("kind") == kinds.JOB_BATCH.name:
+        return is_final(body) and entries.ledger_of(body).count(State.DISCARDED + State.LEAVING) > 0
+    return body.get("status", {}).get("phase") in _NEED_A_PERSON
 
 
 def is_failed_undo(body: Object) -> bool:

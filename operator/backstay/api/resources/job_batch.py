@@ -50,7 +50,10 @@ class JobBatchSpec(Model):
     cancel: bool | None = None
     """Set to true to stop every entry that has not finished."""
     stop: dict[str, Literal["Cancel", "Delete"]] | None = Field(None, max_length=limits.ENTRIES)
-    """Single entries to cancel or delete, by position, as in `{"3": Cancel}`."""
+    """Single entries to cancel or delete, by position, as in `{"3": Cancel}`.
+
+    A cancel makes a Job of an entry that was cancelled or discarded in the batch.
+    """
     ttl: Duration | None = None
     """Delete the batch this long after it finishes. The entries that have become Jobs stay."""
 

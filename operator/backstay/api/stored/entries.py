@@ -8,12 +8,12 @@ from typing import Literal, NamedTuple
 
 from pydantic import Field
 
-from backstay.api import limits, names
+from backstay.api import kinds, limits, names
 from backstay.api.base import Model, Object
 from backstay.api.resources.job_batch import entry_args
 from backstay.api.resources.status import Reason
 from backstay.api.stored import values
-from backstay.api.stored.fields import label, uid_of
+from backstay.api.stored.fields import is_dead, label, uid_of
 from backstay_worker import wire
 
 name_of = wire.entry_name
@@ -26,6 +26,8 @@ class State(StrEnum):
     WAITING = "."
     CARRIED = "r"
     COMPLETED = "c"
+    DISCARDED = "d"
+    """It is in the dead set, and has no Job."""
     CANCELLED = "x"
     DELETED = "-"
     LEAVING = "l"
@@ -33,12 +35,14 @@ class State(StrEnum):
     JOB = "j"
     JOB_COMPLETED = "C"
     JOB_DISCARDED = "D"
+    """Also an entry that was deleted from the dead set."""
     JOB_CANCELLED = "X"
 
 
 UNFINISHED_IN_BATCH = State.WAITING + State.CARRIED + State.LEAVING
 UNFINISHED = UNFINISHED_IN_BATCH + State.JOB
 AS_JOB = State.JOB + State.JOB_COMPLETED + State.JOB_DISCARDED + State.JOB_CANCELLED
+FAILED = State.DISCARDED + State.JOB_DISCARDED
 
 
 class Part(NamedTuple):
@@ -149,8 +153,16 @@ def tally(batch: Object) -> dict[str, int]:
     return {
         waiting_phase(batch): max(ledger.count(UNFINISHED_IN_BATCH) - len(carriers), 0),
         "Completed": ledger.count(State.COMPLETED),
+        "Discarded": ledger.count(State.DISCARDED),
         "Cancelled": ledger.count(State.CANCELLED),
     }
+
+
+def dead_count(body: Object) -> int:
+    """What a Job or a JobBatch adds to the dead set."""
+    if body.get("kind") != kinds.JOB_BATCH.name:
+        return is_dead(body)
+    return ledger_of(body).count(State.DISCARDED) if "failedItems" in body.get("status", ()) else 0
 
 
 def is_pending(batch: Object | None, position: int) -> bool:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from backstay.api import names
+from backstay.api import limits, names
 from backstay.api.base import Model, Object, Time
 from backstay.api.stored import values
 
@@ -127,6 +127,11 @@ class Handover(Model):
     at: float
     """When it ended, in seconds since the epoch."""
     pod: str | None = None
+
+    def printed(self) -> str:
+        """The end of its log, with its traceback. Empty if it printed nothing."""
+        log: str = self.result.get("log", "")
+        return log and log + values.clip(self.result.get("detail") or "", limits.DETAIL, keep_end=True)
 
 
 class ItemFailure(Model):

@@ -2,22 +2,27 @@
 
 import builtins
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from itertools import filterfalse
 
 from backstay.api import kinds
 from backstay.api.base import Object
 from backstay.api.problems import invalid
 from backstay.api.stored.fields import is_dead, uid_of
-from backstay.client.control import requests
+from backstay.client.control import entries, requests
 from backstay.client.errors import WrongState
-from backstay.client.read import listing
+from backstay.client.read import entry_jobs, listing
 from backstay.client.read.queue_use import QueueUse
 from backstay.client.read.rows import Row
-from backstay.client.ref import Ref, Target
+from backstay.client.ref import Ref, Target, uids_of
 from backstay.client.session import Session
 from backstay.concurrency import gather_some
 from backstay.ports import NotFound
 
 Labels = str | Mapping[str, str]
+
+_AT_ONCE = 100
+"""How many entries of JobBatches become Jobs before those are replayed."""
 
 
 class Dead:
@@ -59,7 +64,13 @@ class Dead:
                     raise
                 return None
 
-        return [name for name in await gather_some(replay, chosen) if name]
+        replayed = []
+        for start in range(0, len(chosen), _AT_ONCE):
+            some = chosen[start : start + _AT_ONCE]
+            with suppress(NotFound):  # Each replay finds out for itself that its batch is gone.
+                await entries.make_jobs(self._session, filter(entry_jobs.is_entry, some))
+            replayed += [name for name in await gather_some(replay, some) if name]
+        return replayed
 
     async def delete(
         self,
@@ -73,7 +84,9 @@ class Dead:
         """Delete them, and return their names."""
         _require_choice(jobs, labels, queue, limit, all or uids is not None)
         chosen = await self._select(jobs, labels, queue, limit, uids)
-        await gather_some(self._session.objects.delete, chosen)
+        objects = self._session.objects
+        await gather_some(objects.delete, filterfalse(entry_jobs.is_entry, chosen))
+        await entries.stop(objects, filter(entry_jobs.is_entry, chosen), "Delete")
         return [job["metadata"]["name"] for job in chosen]
 
     async def _select(
@@ -93,14 +106,17 @@ class Dead:
         found = named
         if labels or not named:
             wanted = {uid_of(job) for job in named}
+            # An entry that becomes a Job between the two reads is in both.
+            batches = await entry_jobs.batches(objects, objects.namespace, selector)
             found = await objects.list(kinds.JOB, selector)
+            found += await entry_jobs.dead(objects, batches, found)
             found = [job for job in found if is_dead(job) and (not wanted or uid_of(job) in wanted)]
         if queue:
             use = await QueueUse.read(objects)
             found = [job for job in found if use.uses(job, queue)]
         if uids is not None:
             listed = set(uids)
-            found = [job for job in found if uid_of(job) in listed]
+            found = [job for job in found if not listed.isdisjoint(uids_of(job))]
         return sorted(found, key=lambda job: job["status"].get("finishedAt", ""))[:limit]
 
 

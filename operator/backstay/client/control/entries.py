@@ -1,5 +1,8 @@
-"""Steering one entry of a JobBatch, and a chain."""
+"""Steering the entries of a JobBatch, and a chain."""
 
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import aclosing
 
 from backstay.api import kinds, names
@@ -11,14 +14,25 @@ from backstay.client.namespace import Namespace, state
 from backstay.client.read.entry_jobs import ENTRY_OF, IS_LINK
 from backstay.client.ref import Ref
 from backstay.client.session import Session
+from backstay.concurrency import gather_some
 from backstay.engine.batch import chains
+from backstay.ports import Unavailable
+
+_NOT_YET_A_JOB = entries.UNFINISHED + entries.State.CANCELLED + entries.State.DISCARDED
 
 
-async def stop(objects: Namespace, entry: Object, how: str) -> Object:
-    """Ask for it to be cancelled or deleted. Returns its batch."""
-    batch = entry[ENTRY_OF]
-    patch = {"metadata": {"uid": batch["uid"]}, "spec": {"stop": {str(batch["position"]): how}}}
-    return await objects.store.patch(kinds.JOB_BATCH, objects.namespace, batch["name"], patch)
+async def stop(objects: Namespace, chosen: Iterable[Object], how: str) -> list[tuple[Object, list[int]]]:
+    """Ask for these entries to be cancelled or deleted. Returns each batch, with their positions in it."""
+    by_batch = defaultdict[tuple[str, str], list[int]](list)
+    for place in (entry[ENTRY_OF] for entry in chosen):
+        by_batch[place["name"], place["uid"]].append(place["position"])
+
+    async def ask(batch: tuple[str, str]) -> tuple[Object, list[int]]:
+        (name, uid), positions = batch, by_batch[batch]
+        patch = {"metadata": {"uid": uid}, "spec": {"stop": dict.fromkeys(map(str, positions), how)}}
+        return await objects.store.patch(kinds.JOB_BATCH, objects.namespace, name, patch), positions
+
+    return await gather_some(ask, by_batch)
 
 
 async def cancel_chain(objects: Namespace, body: Object) -> bool:
@@ -38,16 +52,25 @@ async def cancel_chain(objects: Namespace, body: Object) -> bool:
 
 
 async def as_job(session: Session, entry: Object, action: str) -> Object:
-    """The Job that a request can be put to. Only the retry of a cancelled entry needs one."""
-    if action != "retry" or entry["status"]["phase"] != "Cancelled":
+    """The Job that a request can be put to. Only the retry of a cancelled or dead entry needs one."""
+    if action != "retry" or entry["status"]["phase"] not in ("Cancelled", "Discarded"):
         why = "only a failed Job is retried" if action == "retry" else "it is not an external task"
         raise WrongState(f"cannot {action} it: {state(entry)}, and {why}")
-    objects = session.objects
-    async with aclosing(objects.versions(await stop(objects, entry, "Cancel"))) as versions:
-        async for batch in versions:
-            session.waiter.observe(batch)
-            if entries.ledger_of(batch).states[entry[ENTRY_OF]["position"]] not in (
-                entries.UNFINISHED + entries.State.CANCELLED
-            ):
-                break
-    return await objects.find(Ref.of(entry))
+    await make_jobs(session, [entry])
+    return await session.objects.find(Ref.of(entry))
+
+
+async def make_jobs(session: Session, ended: Iterable[Object]) -> None:
+    """Have each of these entries become a Job that has ended as it did."""
+    objects, loop = session.objects, asyncio.get_running_loop()
+    for asked, positions in await stop(objects, ended, "Cancel"):
+        try:
+            async with asyncio.timeout(None) as limit, aclosing(objects.versions(asked)) as versions:
+                async for batch in versions:
+                    session.waiter.observe(batch)
+                    if not any(entries.ledger_of(batch).states[at] in _NOT_YET_A_JOB for at in positions):
+                        break
+                    limit.reschedule(loop.time() + objects.patience)
+        except TimeoutError:
+            silence = f"the operator has made no Job of its entries in {objects.patience:g}s"
+            raise Unavailable(f"{state(batch)}, and {silence}: nothing more was retried") from None

@@ -44,7 +44,7 @@ async def cancel(objects: Namespace, target: Target) -> list[str]:
     if not is_final(body) and body["spec"].get("cancel"):
         return await _end_finally_steps(objects, body)
     if not is_final(body) and entry_jobs.is_entry(body):
-        await entries.stop(objects, body, "Cancel")
+        await entries.stop(objects, [body], "Cancel")
         return []
     if is_final(body) or is_final(body := await _change_spec(objects, body, "cancel")):
         status = body["status"]

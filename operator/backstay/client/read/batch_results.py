@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 from backstay.api import kinds
 from backstay.api.stored import entries, values
 from backstay.api.stored.entries import State
+from backstay.api.stored.ledger import Handover
 from backstay.client.errors import Deleted
-from backstay.client.read import entry_jobs
+from backstay.client.read import entry_jobs, entry_results
 from backstay.client.ref import Ref
 from backstay.concurrency import gather_some
 from backstay.ports import StoreError
@@ -29,6 +30,8 @@ class BatchResults:
     def __init__(self, waiter: Waiter, batch: Tracked) -> None:
         self.batch, self._waiter = batch, waiter
         self._outputs: dict[int, Any] = {}
+        self._failures: dict[int, Handover] = {}
+        """The first attempts that did not complete."""
         self._jobs: dict[int, Tracked | None] = {}
         """None for a Job that was gone before it could be read."""
         self._parts_read = 0
@@ -77,17 +80,24 @@ class BatchResults:
         return tracked
 
     def known(self, position: int) -> Tracked | None:
-        if position in self._outputs or self._is_cancelled(position):
-            body = entry_jobs.as_job(self.batch.body, position, self._outputs.get(position))
-            return self.batch.stand_in(body)
+        if self._has_ended_here(position):
+            output, last = self._outputs.get(position), self._failures.get(position)
+            return self.batch.stand_in(entry_jobs.as_job(self.batch.body, position, output, last=last))
         return self._jobs.get(position)
 
     def is_unsettled(self, position: int) -> bool:
-        return not (position in self._outputs or self._jobs.get(position) or self._is_cancelled(position))
+        return not (self._has_ended_here(position) or self._jobs.get(position))
 
-    def _is_cancelled(self, position: int) -> bool:
-        packed = self.batch.body["spec"].get("cancel") and self.batch.body.get("status", {}).get("ledger")
-        return bool(packed) and entries.ledger_of(self.batch.body).states[position] == State.CANCELLED
+    def _has_ended_here(self, position: int) -> bool:
+        """By the newest ledger, since an entry that was cancelled or discarded can still become a Job."""
+        if position in self._outputs:
+            return True
+        body, has_failed = self.batch.body, position in self._failures
+        if not ((has_failed or body["spec"].get("cancel")) and "ledger" in body.get("status", ())):
+            return False
+        return entries.ledger_of(body).states[position] == (
+            State.DISCARDED if has_failed else State.CANCELLED
+        )
 
     def _trouble(self, position: int) -> Exception | None:
         if self._waiter.is_closed:
@@ -139,14 +149,18 @@ class BatchResults:
             self._announce()
 
     async def _read(self, ledger: entries.EntryLedger) -> None:
-        read = partial(entry_jobs.outputs, self._waiter.objects)
-        for outputs in await gather_some(read, ledger.parts[self._parts_read :]):
-            self._outputs |= outputs
+        read = partial(entry_results.read, self._waiter.objects)
+        for results in await gather_some(read, ledger.parts[self._parts_read :]):
+            self._outputs |= results.outputs
+            self._failures |= results.others
         self._parts_read, self._states = len(ledger.parts), ledger.states
         self._announce()
         await gather_some(self._follow_job, set(ledger.positions(entries.AS_JOB)) - self._jobs.keys())
 
     async def _follow_job(self, position: int) -> None:
+        if entries.stop_asked(self.batch.body, position) == "Delete":
+            self._jobs[position] = None
+            return
         with self._waiter.creating(kinds.JOB) as overheard:
             job = await self._waiter.objects.get(kinds.JOB, self.ref(position).name)
             is_ours = job and entries.was_entry(job, self.batch.body, position)

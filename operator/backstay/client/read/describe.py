@@ -94,7 +94,7 @@ def head(body: Object) -> Report:
 
 def _entries(batch: Object) -> Items:
     ledger = entries.ledger_of(batch)
-    total, failed = len(ledger.states), ledger.count(entries.State.JOB_DISCARDED)
+    total, failed = len(ledger.states), ledger.count(entries.FAILED)
     completed = ledger.count(entries.State.COMPLETED + entries.State.JOB_COMPLETED)
     stopped = total - completed - failed - ledger.count(entries.UNFINISHED)
     return Items(total, completed, failed, moment(batch.get("status", {}).get("startedAt")), skipped=stopped)

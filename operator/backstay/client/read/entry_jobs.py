@@ -5,7 +5,7 @@ Such a body exists only in the client. Its `ENTRY_OF` holds the batch's identity
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -15,8 +15,9 @@ from backstay.api.resources.status import Reason, WaitsOn, waits_on
 from backstay.api.stored import entries, values
 from backstay.api.stored.entries import EntryLedger, Part, State
 from backstay.api.stored.fields import args_of, is_final, uid_of
-from backstay.api.stored.ledger import BatchReport
+from backstay.api.stored.ledger import Handover
 from backstay.client.errors import Deleted
+from backstay.client.read import entry_results
 from backstay.client.read.report import Item
 from backstay.concurrency import gather_some
 from backstay.outputs import entry_args
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 ENTRY_OF = "entryOf"
 IS_LINK = "isLink"
 CARRIERS = f"{names.ROLE}=entries"
-_SHOWN = frozenset(entries.UNFINISHED_IN_BATCH + State.COMPLETED + State.CANCELLED)
+_SHOWN = entries.UNFINISHED_IN_BATCH + State.COMPLETED + State.DISCARDED + State.CANCELLED
 _OF_CARRIER = ("phase", "reason", "message", "attempts", "attempt", "pod", "startedAt")
 
 
@@ -60,19 +61,21 @@ async def find(objects: Namespace, name: str) -> Object | None:
     ledger, position = entries.ledger_of(batch), place[1]
     if not _is_shown(batch, ledger, position):
         return await objects.get(kinds.JOB, name)
-    output, carrier = None, None
+    output, carrier, last = None, None, None
     if ledger.states[position] == State.COMPLETED:
         for part in ledger.parts_of(position):
-            if position in (found := await outputs(objects, part)):
+            if position in (found := (await entry_results.read(objects, part)).outputs):
                 output = found[position]
                 break
+    elif ledger.states[position] == State.DISCARDED:
+        last = (await entry_results.last_attempts(objects, batch, position)).get(position)
     elif (number := _carrier_numbers(batch).get(position)) is not None:
         wanted = entries.carrier_name(batch, number)
         in_journal = (
             job for job in await journalled_carriers(objects, [batch]) if _identity(job)[1] == wanted
         )
         carrier = next(in_journal, None) or await objects.get(kinds.JOB, wanted)
-    body = as_job(batch, position, output, carrier)
+    body = as_job(batch, position, output, carrier, last)
     args = {**args_of(body["spec"]), **(await _args(objects, batch))[position]}
     body["spec"] = {**body["spec"], "args": args}
     return body
@@ -92,37 +95,29 @@ def has_journalled_carrier(batch: Object) -> bool:
     return {"journalled", "carriers"}.issubset(batch.get("status", ()))
 
 
-async def outputs(objects: Namespace, part: Part) -> dict[int, Any]:
-    """By position, the outputs of the entries that the attempt completed. Raises Deleted."""
-    try:
-        text = await objects.value_store.read(objects.namespace, part.report)
-    except ValueLost as error:
-        raise Deleted(f"the outputs of a JobBatch are gone: {error}") from None
-    report = BatchReport.model_validate(values.loads(text))
-    found = dict(zip(report.indexes, report.outputs, strict=True))
-    for position in report.faults:
-        del found[position]
-    return found
-
-
 async def of_batch(objects: Namespace, batch: Object) -> list[Object]:
     """All its entries, those that have become Jobs included."""
     jobs = await objects.list(kinds.JOB, f"{names.BATCH}={batch['metadata']['name']}")
     carriers = [*jobs, *await journalled_carriers(objects, [batch])]
-    return [*listed([batch], jobs, carriers), *(job for job in jobs if not entries.is_carrier(job))]
+    return [
+        *await listed(objects, [batch], jobs, carriers),
+        *(job for job in jobs if not entries.is_carrier(job)),
+    ]
 
 
 async def items(objects: Namespace, batch: Object, *, failed: bool = False) -> AsyncGenerator[Item, None]:
     """The entries that have completed or been discarded, or only the latter. A pruned Job is left out."""
     ledger, name = entries.ledger_of(batch), batch["metadata"]["name"]
     done: dict[int, Any] = {}
-    for found in await gather_some(partial(outputs, objects), () if failed else ledger.parts):
-        done |= found
+    for found in await gather_some(partial(entry_results.read, objects), () if failed else ledger.parts):
+        done |= found.outputs
     jobs = {job["metadata"]["name"]: job for job in await objects.list(kinds.JOB, f"{names.BATCH}={name}")}
+    dead_here = {entry[ENTRY_OF]["position"]: entry["status"] for entry in await dead(objects, [batch])}
     args = await _args(objects, batch)
     for position in range(len(ledger.states)):
         job = jobs.get(entries.name_of(name, position))
         status = job.get("status", {}) if job and entries.was_entry(job, batch, position) else {}
+        status = status or dead_here.get(position, {})
         if position in done:
             yield Item(position, done[position])
         elif status.get("phase") == "Completed" and not failed:
@@ -135,9 +130,21 @@ async def items(objects: Namespace, batch: Object, *, failed: bool = False) -> A
             )
 
 
-def listed(found: Iterable[Object], jobs: Iterable[Object], carriers: Iterable[Object]) -> Iterator[Object]:
+async def dead(objects: Namespace, found: Iterable[Object], jobs: Iterable[Object] = ()) -> list[Object]:
+    """As `listed`, for the entries that are in the dead set."""
+    return await listed(objects, filter(entries.dead_count, found), jobs, (), State.DISCARDED)
+
+
+async def listed(
+    objects: Namespace,
+    found: Iterable[Object],
+    jobs: Iterable[Object],
+    carriers: Iterable[Object],
+    states: str = _SHOWN,
+) -> list[Object]:
     """The entries of these batches that are not among `jobs`, without args or outputs."""
     real, by_name = set(map(_identity, jobs)), {_identity(job): job for job in carriers}
+    bodies = []
     for batch in found:
         ledger, namespace = entries.ledger_of(batch), batch["metadata"]["namespace"]
         parts = {at: part for part in ledger.parts for at in range(part.first, part.last + 1)}
@@ -146,19 +153,24 @@ def listed(found: Iterable[Object], jobs: Iterable[Object], carriers: Iterable[O
             for number in batch.get("status", {}).get("carriers", ())
         }
         numbers, labels = _carrier_numbers(batch), entries.labels_of(batch)
-        for at, state in enumerate(ledger.states):
+        last = await entry_results.last_attempts(objects, batch)
+        for at in ledger.positions(states):
             if _is_shown(batch, ledger, at):
-                status = _status(batch, state, parts.get(at), named.get(numbers.get(at)))
+                carrier = named.get(numbers.get(at))
+                status = _status(batch, ledger.states[at], parts.get(at), carrier, last.get(at))
                 if _identity(body := _body(batch, at, labels, status)) not in real:
-                    yield body
+                    bodies.append(body)
+    return bodies
 
 
-def as_job(batch: Object, position: int, output: Any = None, carrier: Object | None = None) -> Object:
+def as_job(
+    batch: Object, at: int, output: Any = None, carrier: Object | None = None, last: Handover | None = None
+) -> Object:
     ledger = entries.ledger_of(batch)
-    status = _status(batch, ledger.states[position], next(iter(ledger.parts_of(position)), None), carrier)
+    status = _status(batch, ledger.states[at], next(iter(ledger.parts_of(at)), None), carrier, last)
     if output is not None:
         status["output"] = values.pack(values.dumps(output))
-    return _body(batch, position, entries.labels_of(batch), status)
+    return _body(batch, at, entries.labels_of(batch), status)
 
 
 async def _args(objects: Namespace, batch: Object) -> list[Object]:
@@ -173,9 +185,8 @@ def _identity(body: Object) -> tuple[str, str]:
 
 
 def _is_shown(batch: Object, ledger: EntryLedger, position: int) -> bool:
-    return (
-        ledger.states[position : position + 1] in _SHOWN and entries.stop_asked(batch, position) != "Delete"
-    )
+    is_there = position < len(ledger.states) and ledger.states[position] in _SHOWN
+    return is_there and entries.stop_asked(batch, position) != "Delete"
 
 
 def _carrier_numbers(batch: Object) -> dict[int, str]:
@@ -203,12 +214,16 @@ def _body(batch: Object, position: int, labels: Mapping[str, str], status: Objec
     }
 
 
-def _status(batch: Object, state: str, part: Part | None, carrier: Object | None) -> Object:
+def _status(
+    batch: Object, state: str, part: Part | None, carrier: Object | None, last: Handover | None
+) -> Object:
     own = batch.get("status", {})
     status: Object = {"arrival": own.get("arrival"), "phase": entries.waiting_phase(batch)}
     if state == State.COMPLETED and part:
         times = {"startedAt": part.started_at, "finishedAt": part.finished_at}
         return status | {"phase": "Completed", "attempts": 1, "pod": part.pod, **times}
+    if state == State.DISCARDED and part:
+        return status | entry_results.dead_status(part, last)
     if state == State.CANCELLED:
         ending = {"reason": Reason.CANCELLED.value, "message": "it was cancelled"}
         return status | {"phase": "Cancelled", "finishedAt": own.get("finishedAt"), **ending}

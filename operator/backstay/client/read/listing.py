@@ -68,7 +68,8 @@ async def _entries(
     if any("carriers" in batch.get("status", ()) for batch in batches):
         real = await objects.store.list(kinds.JOB, namespace, entry_jobs.CARRIERS)
         carriers = [*real.objects, *await entry_jobs.journalled_carriers(objects, batches)]
-    return [*entry_jobs.listed(batches, (job for job in jobs if job["kind"] == kinds.JOB.name), carriers)]
+    real_jobs = (job for job in jobs if job["kind"] == kinds.JOB.name)
+    return await entry_jobs.listed(objects, batches, real_jobs, carriers)
 
 
 async def _mark_held_subflows(objects: Namespace, namespace: str | None, listed: list[Row]) -> None:

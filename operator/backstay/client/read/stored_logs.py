@@ -10,9 +10,9 @@ from backstay.api import kinds, names
 from backstay.api.base import Object
 from backstay.api.stored import values
 from backstay.api.stored.fields import parent_of, uid_of
-from backstay.api.stored.logs import KeptLog, LogSource
+from backstay.api.stored.logs import Ancestor, KeptLog, LogSource
 from backstay.client.namespace import Namespace
-from backstay.client.read import whole_logs
+from backstay.client.read import entry_jobs, entry_results, whole_logs
 from backstay.outputs.value_store import ValueLost
 from backstay.ports import NoObjectStore, Refused, Unavailable
 
@@ -36,7 +36,7 @@ class StoredLog:
 async def find(objects: Namespace, root: Object, step: str | None = None) -> list[StoredLog]:
     """Those of the Jobs at or under `root`, oldest first. With one of its `step`s, others may be left out."""
     outermost = await _outermost(objects, root)
-    tails = await _tails(objects, outermost)
+    tails = [*await _tails(objects, outermost), *await _of_dead_entries(objects, root)]
     try:
         copied = await _copied(objects, outermost, step if outermost is root else None)
     except NoObjectStore:
@@ -93,6 +93,23 @@ async def _tails(objects: Namespace, outermost: Object) -> list[StoredLog]:
     ]
 
 
+async def _of_dead_entries(objects: Namespace, root: Object) -> list[StoredLog]:
+    """An entry that is discarded in its JobBatch has the end of its log in the batch's report."""
+    batch, only = root, None
+    if place := root.get(entry_jobs.ENTRY_OF):
+        batch, only = await entry_jobs.batch_named(objects, place["name"]) or {}, place["position"]
+    if batch.get("kind") != kinds.JOB_BATCH.name:
+        return []
+    found = []
+    for position, last in (await entry_results.last_attempts(objects, batch, only)).items():
+        if printed := last.printed():
+            entry = entry_jobs.as_job(batch, position, last=last)
+            source = LogSource.of(entry, [Ancestor.of(batch), Ancestor.of(entry)])
+            ended_at = datetime.fromtimestamp(last.at, UTC)
+            found.append(StoredLog(source, 1, last.pod or "", ended_at, partial(_split, printed)))
+    return found
+
+
 async def _outermost(objects: Namespace, body: Object) -> Object:
     seen = {uid_of(body)}
     while (uid := parent_of(body)) and uid not in seen:
@@ -114,5 +131,10 @@ async def _lines(objects: Namespace, log: KeptLog) -> AsyncGenerator[str, None]:
         return
     except Refused:
         text = f"(this log is kept in {log.text}, which you may not read)"
-    for line in str(text).removesuffix("\n").split("\n"):
+    async for line in _split(str(text)):
+        yield line
+
+
+async def _split(text: str) -> AsyncGenerator[str, None]:
+    for line in text.removesuffix("\n").split("\n"):
         yield line.removesuffix("\r")

@@ -16,7 +16,9 @@ from backstay.engine import new_objects
 from backstay.engine.actions import Directive, Spawn
 from backstay.engine.batch import chains
 from backstay.engine.fanout.automatic_batch import FAILURE_LIMIT
+from backstay.engine.job import attempt_result
 from backstay.engine.task import inheritance, programs
+from backstay.engine.task.retry import Policy
 
 # What a carrier leaves to the Job that an entry becomes.
 _NOT_CARRIED = ("rescue", "delay", "ttl", "failedTtl")
@@ -30,6 +32,14 @@ def can_be_carried(task: JobSpec) -> bool:
         and task.dump().keys().isdisjoint(OWN_JOB_FIELDS)
         and inheritance.store(task) != "Secret"
     )
+
+
+def can_stay_discarded(task: JobSpec, first: Handover | None) -> bool:
+    """Whether a Job that took over this attempt would only record it, and then lie in the dead set."""
+    if first is None or task.rescue or task.failed_ttl is not None:
+        return False
+    kind = attempt_result.from_handover(first).kind
+    return kind == "discard" or (kind == "retry" and Policy(task).max_attempts == 1)
 
 
 def carrier(batch: Object, number: str) -> Spawn:

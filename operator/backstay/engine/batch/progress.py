@@ -3,19 +3,22 @@
 An entry has its first attempt in a carrier: a batched Job that takes consecutive entries to a pool. If that
 attempt does anything but complete it, the entry becomes a Job, which goes on from there. Both steps are
 stored in the batch's status before their Jobs are created, so no entry is ever in two places.
+
+Once a batch has made a few Jobs, an entry that is discarded stays in it until something needs its Job.
 """
 
 from collections.abc import Iterable
 from datetime import datetime
 
-from backstay.api import kinds
+from backstay.api import kinds, limits
 from backstay.api.base import Object, format_time
+from backstay.api.resources.job import JobSpec
 from backstay.api.resources.job_batch import JobBatchStatus
 from backstay.api.resources.status import Reason
 from backstay.api.stored import entries, values
 from backstay.api.stored.entries import EntryLedger, Part, State
 from backstay.api.stored.ledger import BatchReport
-from backstay.engine.batch import chains
+from backstay.engine.batch import chains, jobs
 from backstay.engine.job.decision import Lookup
 
 _AS_JOB = {
@@ -49,10 +52,17 @@ class BatchProgress:
     def has_report(self, stored: str) -> bool:
         return any(part.report == stored for part in reversed(self.ledger.parts))
 
-    def take_report(self, stored: str, report: BatchReport, carrier: Object, now: datetime) -> None:
+    def take_report(
+        self, stored: str, report: BatchReport, carrier: Object, task: JobSpec | None, now: datetime
+    ) -> None:
         finished, status = report.finished(), carrier["status"]
         self._set((at for at in finished if at not in report.faults), State.COMPLETED)
-        self._set((at for at in finished if at in report.faults), State.LEAVING)
+        faulty = [at for at in finished if at in report.faults]
+        room = max(limits.DISCARDED_AS_JOBS - self.ledger.count(State.LEAVING + entries.AS_JOB), 0)
+        self._set(faulty, State.LEAVING)
+        if task and not chains.digest_in(self.batch):
+            dead = (at for at in faulty[room:] if jobs.can_stay_discarded(task, report.faults[at].handover))
+            self._set(dead, State.DISCARDED)
         times = status["attemptedAt"], status.get("finishedAt") or format_time(now)
         self.ledger.parts.append(Part(finished[0], finished[-1], stored, status["pod"], *times))
         if report.next_args:
@@ -84,15 +94,17 @@ class BatchProgress:
 
     def take_stops(self, named_in_deps: Iterable[int]) -> None:
         """An entry that is cancelled alone becomes a Job, since that can be retried, and named in `deps`."""
-        spec, states = self.batch["spec"], self.ledger.states
-        idle = self.ledger.positions(State.WAITING + State.CANCELLED) if spec.get("stop") else []
+        spec, ended = self.batch["spec"], State.CANCELLED + State.DISCARDED
+        idle = self.ledger.positions(State.WAITING + ended) if spec.get("stop") else []
         asked = {position: how for position in idle if (how := spec["stop"].get(str(position)))}
-        self._set([position for position, how in asked.items() if how == "Delete"], State.DELETED)
+        deleted, states = [position for position, how in asked.items() if how == "Delete"], self.ledger.states
+        self._set([at for at in deleted if states[at] != State.DISCARDED], State.DELETED)
+        self._set([at for at in deleted if states[at] == State.DISCARDED], State.JOB_DISCARDED)
         self._set([position for position, how in asked.items() if how == "Cancel"], State.LEAVING)
         if spec.get("cancel"):
             self._set(self.ledger.positions(State.WAITING), State.CANCELLED)
         states = self.ledger.states
-        self._set([at for at in named_in_deps if states[at : at + 1] == State.CANCELLED], State.LEAVING)
+        self._set([at for at in named_in_deps if at < len(states) and states[at] in ended], State.LEAVING)
 
     def own_job(self, lookup: Lookup, position: int) -> Object | None:
         job = lookup(kinds.JOB, entries.name_of(self.batch["metadata"]["name"], position))
@@ -128,7 +140,7 @@ class BatchProgress:
     def fill(self, status: JobBatchStatus, now: datetime) -> None:
         """Put the record in the status, with the phase and the counts that follow from it."""
         ledger, total = self.ledger, len(self.ledger.states)
-        left, failed = ledger.count(entries.UNFINISHED), ledger.count(State.JOB_DISCARDED)
+        left, failed = ledger.count(entries.UNFINISHED), ledger.count(entries.FAILED)
         # The journal compresses a chain's ledger better, since it has the version before.
         status.ledger = ledger.text() if ledger.added else values.pack(ledger.text())
         status.carriers = self.carriers or None

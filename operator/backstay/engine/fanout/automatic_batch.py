@@ -51,7 +51,7 @@ def hand_on_failure(
     if not is_result(report) and failure.get("reason") == wire.INVALID:
         # A runner of 0.1.0 refuses children that are waited for, unless the item runs alone.
         return _handed_on(decision, {"outcome": "snooze", "started": True, "after": 0})
-    # The dead set holds only Jobs, so an entry of a JobBatch goes on in one even after its last failure.
+    # A carrier allows one attempt, so its JobBatch decides whether that was the entry's last.
     return (
         None if fault.state == "Failed" and decision.link.role != "entries" else _handed_on(decision, failure)
     )

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from backstay.api import expressions, limits
 from backstay.api.problems import Invalid
-from backstay.api.resources.job import Failure, JobPhase, Wait
+from backstay.api.resources.job import JobPhase, Wait
 from backstay.api.resources.status import Reason
 from backstay.api.stored import values
 from backstay.engine.actions import Directive
@@ -166,13 +166,5 @@ def _objection_to_retry(decision: Decision, ending: AttemptResult) -> str | None
 
 def _remember(decision: Decision, ending: AttemptResult) -> None:
     status = decision.status
-    failure = Failure(
-        attempt=status.attempts,
-        at=decision.facts.now,
-        reason=ending.reason or Reason.ERROR,
-        message=values.clip(ending.message, limits.MESSAGE),
-        detail=ending.detail and values.clip(ending.detail, limits.DETAIL, keep_end=True),
-        exit_code=ending.exit_code,
-        pod=status.pod,
-    )
+    failure = ending.failure(status.attempts, decision.facts.now, status.pod)
     status.errors = [*(status.errors or ()), failure][-limits.ERRORS :]

@@ -2,14 +2,16 @@
 
 import base64
 from dataclasses import dataclass, replace
-from datetime import timedelta
-from typing import Literal
+from datetime import datetime, timedelta
+from typing import Literal, cast
 
+from backstay.api import limits
 from backstay.api.base import parse_duration
-from backstay.api.resources.job import Attempt
+from backstay.api.resources.job import Attempt, Failure
 from backstay.api.resources.status import Reason
 from backstay.api.resources.task import Task
 from backstay.api.stored import values
+from backstay.api.stored.ledger import Handover
 from backstay.engine.process import Process
 from backstay.engine.task import artifact_rules, inheritance, retry
 from backstay_worker import codec, wire
@@ -52,6 +54,17 @@ class AttemptResult:
         hidden = "its text is withheld, since it can read a Secret output"
         return replace(self, detail=None, message=hidden if self.quoted else self.message)
 
+    def failure(self, attempt: int, at: datetime, pod: str | None) -> Failure:
+        return Failure(
+            attempt=attempt,
+            at=at,
+            reason=self.reason or Reason.ERROR,
+            message=values.clip(self.message, limits.MESSAGE),
+            detail=self.detail and values.clip(self.detail, limits.DETAIL, keep_end=True),
+            exit_code=self.exit_code,
+            pod=pod,
+        )
+
 
 def stopped(attempt: Attempt, *, ran: bool) -> AttemptResult:
     """The attempt ended because it was told to."""
@@ -84,6 +97,14 @@ def from_report(
     evicted = process is not None and process.reason == Reason.EVICTED
     message = report.get("message") or "its pod was told to stop"
     return AttemptResult("interrupted", Reason.EVICTED if evicted else Reason.POD_LOST, message, ran)
+
+
+def from_handover(first: Handover) -> AttemptResult:
+    """How an item's attempt in an automatic batch ended."""
+    result = cast(wire.Result, first.result)
+    if result["outcome"] == "complete":
+        return replace(completed(result.get("output"), limits.VALUE), report=result)
+    return from_report(result, None)
 
 
 def from_process(process: Process | None, attempt: Attempt, log: str) -> AttemptResult | None:

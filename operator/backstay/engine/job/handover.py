@@ -1,17 +1,13 @@
 """What an automatic batch passes on while it runs, and to the Job that takes one of its items over."""
 
-from dataclasses import replace
 from datetime import UTC, datetime
-from typing import cast
 
-from backstay.api import limits
 from backstay.api.resources.job import Attempt
 from backstay.api.stored.ledger import Handover
 from backstay.engine.fanout import batch_job
 from backstay.engine.job import after_attempt, attempt_result, out_of_memory
 from backstay.engine.job.attempt_result import AttemptResult
 from backstay.engine.job.decision import Decision
-from backstay_worker import wire
 
 
 def settle(decision: Decision, attempt: Attempt) -> None:
@@ -32,13 +28,9 @@ def settle(decision: Decision, attempt: Attempt) -> None:
 def take_over(decision: Decision) -> None:
     """Record the attempt that a batch ran as this Job's first, without running it again."""
     status, first = decision.status, Handover.model_validate(decision.data()["handover"])
-    result, ended_at = cast(wire.Result, first.result), datetime.fromtimestamp(first.at, UTC)
+    ended_at = datetime.fromtimestamp(first.at, UTC)
     status.launches = status.attempts = 1
     status.pod, status.started_at = first.pod, ended_at
-    if result["outcome"] == "complete":
-        ending = replace(attempt_result.completed(result.get("output"), limits.VALUE), report=result)
-    else:
-        ending = attempt_result.from_report(result, None)
-    after_attempt.conclude(decision, ending)
+    after_attempt.conclude(decision, attempt_result.from_handover(first))
     if status.due_at:
         status.due_at -= decision.facts.now - ended_at

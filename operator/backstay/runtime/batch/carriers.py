@@ -80,7 +80,7 @@ class Carriers:
         reports = await together(self._unread_reports(progress, job) for job in found.values())
         for (number, job), unread in zip(found.items(), reports, strict=True):
             for stored, report in unread:
-                progress.take_report(stored, report, job, self._context.clock.now())
+                progress.take_report(stored, report, job, task, self._context.clock.now())
             gave_back, status = progress.take_back(number, job["status"]), job["status"]
             if task and "timing" in status:
                 handler = self._handler(progress.batch, task)

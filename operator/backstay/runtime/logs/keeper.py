@@ -16,6 +16,7 @@ from backstay.api.base import Object, Owner
 from backstay.api.resources.job import JobPhase
 from backstay.api.stored import entries, values
 from backstay.api.stored.fields import anchor_or_self
+from backstay.api.stored.ledger import Handover
 from backstay.api.stored.logs import Ancestor, KeptLog, LogSource
 from backstay.concurrency import Tasks, stop
 from backstay.engine.process import Process
@@ -118,8 +119,8 @@ class LogKeeper:
     async def _keep_handed_over(self, job: Object, error: Object, stored: str) -> None:
         with suppress(StoreError, ValueLost):
             data = values.loads(await self._context.value_store.read(job["metadata"]["namespace"], stored))
-            if printed := data["handover"]["result"].get("log"):
-                self._keep(job, error, 1, printed + (error.get("detail") or ""), None, None)
+            if printed := Handover.model_validate(data["handover"]).printed():
+                self._keep(job, error, 1, printed, None, None)
 
     def _attempt_ended(self, attempt: Executing, old: Object | None, new: Object | None) -> None:
         followed, early = self._followed.pop(attempt.id, None), self._early.pop(attempt.id, None)

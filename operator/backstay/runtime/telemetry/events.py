@@ -53,10 +53,10 @@ class Backlog:
 
 class Events:
     def __init__(self, operator: Operator) -> None:
-        self._context = operator.context
+        self._context, self._ready = operator.context, operator.ready
         self._unsent, self._added = Backlog(), asyncio.Event()
         self._dead: Counter[str] = Counter()
-        operator.cache.listen(kinds.JOB, self._count_dead)
+        operator.cache.listen((kinds.JOB, kinds.JOB_BATCH), self._count_dead)
         transitions.follow(operator, self._tell)
 
     async def run(self) -> None:
@@ -70,8 +70,14 @@ class Events:
             await asyncio.sleep(min(max(_PAUSE_SECONDS, _REST * (time.monotonic() - began)), _LONGEST_PAUSE))
 
     def _count_dead(self, old: Object | None, new: Object | None) -> None:
-        if change := is_dead(new or {}) - is_dead(old or {}):
-            self._dead[(new or old or {})["metadata"]["namespace"]] += change
+        if not (change := entries.dead_count(new or {}) - entries.dead_count(old or {})):
+            return
+        self._dead[namespace := (new or old or {})["metadata"]["namespace"]] += change
+        if old and new and change > 0 and new["kind"] == kinds.JOB_BATCH.name and self._ready.is_set():
+            message = (
+                f"the dead set has grown to {self._dead[namespace]}: {change} more entries were discarded"
+            )
+            self._emit(new, "Discarded", message)
 
     def _tell(self, change: Transition) -> None:
         body, message = change.body, change.after.get("message", "")

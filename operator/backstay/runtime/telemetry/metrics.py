@@ -13,7 +13,7 @@ from backstay.api import kinds
 from backstay.api.base import Object
 from backstay.api.resources.status import Reason
 from backstay.api.stored import entries
-from backstay.api.stored.fields import FINAL_PHASES, is_dead
+from backstay.api.stored.fields import FINAL_PHASES
 from backstay.ports import Conflict, NotFound
 from backstay.runtime.core.workqueue import Reconciler
 from backstay.runtime.operator import Operator
@@ -70,11 +70,10 @@ class Metrics(Collector):
             labels, oldest = self._bounded(*place), queues.oldest_available(place)
             jobs.update({(*labels, phase): count for phase, count in counts.items()})
             ages[labels] = max(ages.get(labels, 0), (now - oldest).total_seconds() if oldest else 0)
-        dead = Tally(
-            (self._namespace(job["metadata"]["namespace"]),)
-            for job in context.cache.all(kinds.JOB)
-            if is_dead(job)
-        )
+        dead = Tally[tuple[str]]()
+        for body in (*context.cache.all(kinds.JOB), *context.cache.all(kinds.JOB_BATCH)):
+            if size := entries.dead_count(body):
+                dead[self._namespace(body["metadata"]["namespace"]),] += size
         runs = Tally(
             (self._namespace(run["metadata"]["namespace"]), run.get("status", {}).get("phase", "Pending"))
             for run in context.cache.all(kinds.WORKFLOW)

@@ -1,0 +1,118 @@
+"""A JobBatch holds most of its discarded entries itself. They are in the dead set as any Job is."""
+
+import pytest
+
+from backstay import Deleted, JobFailed, NotFound
+from backstay.api import limits
+from backstay_worker import Discard
+from tests.scenarios.stage import ONCE, ending
+from tests.scenarios.test_job_batch import batch_of, many, stage
+
+__all__ = ["stage"]
+
+ODD = range(1, 60, 2)
+
+
+def failing(stage, error=Discard, **task):
+    """The odd entries fail their first attempt. Gives all the handles, and those that have no Job."""
+
+    def play(job):
+        if job.args["n"] % 2 and job.attempt == 1:
+            raise error(f"no {job.args['n']}")
+        return job.args["n"]
+
+    stage.script("a", play)
+    jobs = many(stage, labels={"team": "x"}, **task)
+    stage.backstay.wait_all(jobs, return_exceptions=True)
+    stage.backstay.drain()
+    real = stage.names("Job")
+    return jobs, [jobs[n] for n in ODD if jobs[n].name not in real]
+
+
+@pytest.mark.parametrize(("error", "task"), [(Discard, {}), (ValueError, {"retry": ONCE})])
+def test_they_read_as_the_few_that_became_jobs_do(stage, error, task):
+    jobs, held = failing(stage, error, **task)
+    backstay, batch = stage.backstay, batch_of(jobs[0])
+    assert len(held) == len(ODD) - limits.DISCARDED_AS_JOBS
+    dead = {row.name: row for row in backstay.dead.list(labels={"team": "x"}, queue="default")}
+    listed = {row.name: row for row in backstay.list(phase="Discarded")}
+    assert {*dead} == {*listed} == {jobs[n].name for n in ODD}
+    reason = "Discarded" if error is Discard else "Error"
+    for n in ODD:
+        with pytest.raises(JobFailed, match=f"no {n}") as failure:
+            jobs[n].result()
+        report = backstay.get(jobs[n].name, args=True)
+        assert report.args == {"n": n}
+        for each in (report, failure.value.report, dead[jobs[n].name]):
+            [only] = each.errors
+            assert (each.phase, each.reason, each.attempts) == ("Discarded", reason, 1)
+            assert (only.message.endswith(f"no {n}"), "Traceback" in only.detail) == (True, True)
+        assert listed[jobs[n].name].message == report.message == report.errors[0].message
+    assert [(each.index, each.item) for each in backstay.items(batch, failed=True)] == [
+        (n, {"n": n}) for n in ODD
+    ]
+    report = backstay.get(batch)
+    assert (*ending(report), report.items.failed, report.items.succeeded) == ("Failed", "ItemsFailed", 30, 30)
+    assert [row.discarded for row in backstay.queues.list()] == [30]
+
+
+@pytest.mark.parametrize(
+    ("error", "task"),
+    [(ValueError, {}), (Discard, {"failed_ttl": "1h"}), (Discard, {"rescue": {"handler": "b"}})],
+    ids=["a retry", "an expiry", "a rescue"],
+)
+def test_an_entry_with_more_to_come_is_a_job(stage, error, task):
+    assert failing(stage, error, **task)[1] == []
+
+
+def test_one_is_retried_under_its_key(stage):
+    jobs, [job, *_] = failing(stage)
+    job.retry()
+    assert job.result() == jobs.index(job)
+    assert (stage.calls[-1].job.key, stage.calls[-1].job.attempt, len(stage.calls)) == (job.uid, 2, 61)
+    assert len(stage.backstay.dead.list()) == 29
+
+
+def test_all_are_replayed_once_each(stage, monkeypatch):
+    monkeypatch.setattr("backstay.client.control.dead._AT_ONCE", 7)
+    jobs, _ = failing(stage)
+    listed = stage.backstay.dead.list()
+    assert stage.backstay.dead.replay(uids=[row.uid for row in listed]) == [row.name for row in listed]
+    assert (stage.backstay.wait_all(jobs), len(stage.calls)) == ([*range(60)], 90)
+    assert stage.backstay.dead.list() == []
+
+
+def test_they_are_deleted_without_becoming_jobs(stage):
+    jobs, [first, *_] = failing(stage)
+    stage.backstay.delete(first.name)
+    assert len(stage.backstay.dead.delete(all=True)) == 29
+    stage.backstay.drain()
+    assert (stage.backstay.dead.list(), stage.names("Job")) == ([], [])
+    assert stage.backstay.get(batch_of(first)).items.failed == 30
+    with pytest.raises(NotFound):
+        stage.backstay.get(first.name)
+    with pytest.raises(Deleted):
+        first.result()
+    assert jobs[0].result() == 0
+
+
+@pytest.mark.parametrize("task", [{}, {"ttl": "1m"}], ids=["pruned", "ttl"])
+@pytest.mark.parametrize("action", ["replay", "delete"])
+def test_the_batch_stays_for_as_long_as_it_holds_one(stage, task, action):
+    _, held = failing(stage, **task)
+    settle = getattr(stage.backstay.dead, action)
+    settle(*held[1:])
+    stage.backstay.advance("3d")
+    assert stage.backstay.get(held[0].name).phase == "Discarded"
+    settle(held[0])
+    stage.backstay.advance("3d")
+    assert stage.names("JobBatch") == []
+    assert len(stage.backstay.dead.list()) == limits.DISCARDED_AS_JOBS
+
+
+def test_a_job_that_names_one_in_deps_runs_once_that_is_replayed(stage):
+    _, [dep, *_] = failing(stage)
+    after = stage.backstay.enqueue("w", "b", deps=[dep.name])
+    assert ending(after.wait()) == ("Cancelled", "DepFailed")
+    stage.backstay.dead.replay(uids=[dep.uid])
+    assert (after.wait().phase, stage.order[-2:]) == ("Completed", ["a", "b"])
