@@ -58,7 +58,8 @@ def test_many_discarded_entries_are_in_the_dead_set_without_a_job_each(stage):
     assert all("it fails" in str(each) for each in client.wait_all(jobs, PATIENCE, return_exceptions=True))
     dead = [row.name for row in client.dead.list()]
     real = {job["metadata"]["name"] for job in stage.list("jobs")}
-    assert (sorted(dead), len(real)) == (sorted(job.name for job in jobs), limits.DISCARDED_AS_JOBS)
+    assert sorted(dead) == sorted(job.name for job in jobs)
+    assert len(real) <= limits.DISCARDED_AS_JOBS
 
     replayed, *deleted = (name for name in dead if name not in real)
     assert client.dead.replay(replayed) == [replayed]

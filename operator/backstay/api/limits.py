@@ -21,7 +21,7 @@ BATCH_SIZE = 50_000
 ENTRIES = 10_000
 ENTRIES_JSON = 2 * MIB
 BATCH_NAME = 58
-# A discarded entry becomes a Job until its batch has made this many. After that it stays in the batch.
+# Once more than this many of a batch's entries have not completed in it, the discarded ones stay there.
 DISCARDED_AS_JOBS = 10
 CHAIN_ARGS = 2 * KIB
 CHAIN_LEDGER = 16 * KIB

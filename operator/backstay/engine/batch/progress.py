@@ -4,7 +4,7 @@ An entry has its first attempt in a carrier: a batched Job that takes consecutiv
 attempt does anything but complete it, the entry becomes a Job, which goes on from there. Both steps are
 stored in the batch's status before their Jobs are created, so no entry is ever in two places.
 
-Once a batch has made a few Jobs, an entry that is discarded stays in it until something needs its Job.
+Where that would make many Jobs, an entry that is discarded stays in the batch until something needs its Job.
 """
 
 from collections.abc import Iterable
@@ -58,10 +58,12 @@ class BatchProgress:
         finished, status = report.finished(), carrier["status"]
         self._set((at for at in finished if at not in report.faults), State.COMPLETED)
         faulty = [at for at in finished if at in report.faults]
-        room = max(limits.DISCARDED_AS_JOBS - self.ledger.count(State.LEAVING + entries.AS_JOB), 0)
         self._set(faulty, State.LEAVING)
-        if task and not chains.digest_in(self.batch):
-            dead = (at for at in faulty[room:] if jobs.can_stay_discarded(task, report.faults[at].handover))
+        are_many = (
+            self.ledger.count(State.LEAVING + State.DISCARDED + entries.AS_JOB) > limits.DISCARDED_AS_JOBS
+        )
+        if are_many and task and not chains.digest_in(self.batch):
+            dead = (at for at in faulty if jobs.can_stay_discarded(task, report.faults[at].handover))
             self._set(dead, State.DISCARDED)
         times = status["attemptedAt"], status.get("finishedAt") or format_time(now)
         self.ledger.parts.append(Part(finished[0], finished[-1], stored, status["pod"], *times))

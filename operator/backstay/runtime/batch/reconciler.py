@@ -27,6 +27,9 @@ from backstay.runtime.core.context import Context
 from backstay.runtime.core.workqueue import Urgency, continue_in
 from backstay.runtime.pods.refusals import wait_reason
 
+_MANY = 500
+"""Batches of more entries take turns, so that together they do not keep the API server from other work."""
+
 
 def _what_matters(job: Object) -> tuple[object, ...]:
     return "phase" in job.get("status", ()), is_final(job), job["spec"].get("deps")
@@ -79,6 +82,8 @@ class Batches:
         context = self._context
         if (batch := context.cache.by_uid(uid)) is None or "deletionTimestamp" in batch["metadata"]:
             return None
+        if len(entries.ledger_of(batch).states) > _MANY:
+            continue_in(Urgency.BULK)
         status = parse(JobBatchStatus, batch.get("status", {}))
         if not status.ledger:
             if (given_up := self._upload_deadline(batch)) and given_up > context.clock.now():

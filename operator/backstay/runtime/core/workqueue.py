@@ -21,15 +21,17 @@ _Item = tuple[Reconciler, Hashable]
 class Urgency(IntEnum):
     URGENT = 0
     """Every pass begins here."""
-    TIDYING = 1
+    BULK = 1
+    """Writes that each stand for many entries of a JobBatch."""
+    TIDYING = 2
     """Deletions, and the removal of finalizers."""
-    WAITING = 2
+    WAITING = 3
     """Statuses that only say why a Job has not started."""
 
 
 # More requests at once would only queue in the API server, where urgent ones cannot overtake the rest.
-_AT_ONCE = {Urgency.URGENT: 32, Urgency.TIDYING: 8, Urgency.WAITING: 2}
-# A lane that is not urgent gets one more worker for this many waiting keys, so a burst slows no step.
+_AT_ONCE = {Urgency.URGENT: 32, Urgency.BULK: 2, Urgency.TIDYING: 8, Urgency.WAITING: 2}
+# Each of the last two lanes gets one more worker for this many waiting keys, so a burst slows no step.
 _FOR_EACH_WORKER = 48
 # The operator has caught up when fewer than this many urgent passes are under way.
 _CAUGHT_UP = 8
@@ -47,8 +49,8 @@ class ChangeLane(Exception):
 
 
 def continue_in(lane: Urgency) -> None:
-    """If this pass is in the urgent lane, end it and have it run again in `lane`."""
-    if _lane.get() == Urgency.URGENT:
+    """End this pass and have it run again in `lane`, unless it is there or in one of the last two."""
+    if _lane.get() < min(lane, Urgency.TIDYING):
         raise ChangeLane(lane)
 
 
@@ -88,7 +90,7 @@ class WorkQueue:
         if item in self._running:
             self._rerun.add(item)
         elif item not in self._lanes[Urgency.URGENT]:
-            for lane in self._lanes[Urgency.TIDYING :]:
+            for lane in self._lanes[Urgency.BULK :]:
                 lane.pop(item, None)
             self._lanes[Urgency.URGENT][item] = None
             self._start_workers()
@@ -143,7 +145,7 @@ class WorkQueue:
             self.add(*self._until_caught_up.popitem(last=False)[0])
 
     def _workers(self, lane: Urgency) -> int:
-        if lane == Urgency.URGENT:
+        if lane <= Urgency.BULK:
             return _AT_ONCE[lane]
         return min(_AT_ONCE[lane], 1 + len(self._lanes[lane]) // _FOR_EACH_WORKER)
 

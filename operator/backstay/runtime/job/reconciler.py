@@ -2,12 +2,13 @@
 
 from datetime import datetime, timedelta
 
-from backstay.api import kinds, names
+from backstay.api import kinds, limits, names
 from backstay.api.base import Metadata, Object
 from backstay.api.problems import Invalid, parse
 from backstay.api.resources.job import FINAL_JOB_PHASES, Job, JobPhase, JobSpec, JobStatus
 from backstay.api.resources.status import Reason
 from backstay.api.stored import bucket_keys
+from backstay.api.stored.entries import is_carrier
 from backstay.api.stored.fields import parent_of, uid_of, version_of
 from backstay.api.stored.journal import is_journalled
 from backstay.concurrency import together
@@ -108,6 +109,8 @@ class Jobs:
             return None
         job, fault = _read(context.parsed_jobs, body)
         facts = await self._facts(body, job)
+        if facts.report and facts.report.get("reached", 0) > limits.UNBATCHED_ITEMS and is_carrier(body):
+            continue_in(Urgency.BULK)
         facts.fault = fault
         decision = await self._decide(job, facts)
         try:
