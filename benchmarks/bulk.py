@@ -82,13 +82,18 @@ def callers(session: Session) -> None:
 
 
 def discards(session: Session) -> None:
-    """How long another Job waits while 30,000 jobs run, of which a tenth are discarded."""
-    cluster, count = session.cluster, session.sized(30_000, least=100)
-    client, waits = cluster.warm_client, []
+    """How long another Job waits while a tenth of a backfill is discarded, at once or after retries."""
+    _beside_failures(session, "decide", session.sized(30_000, least=100), "discarded")
+    _beside_failures(session, "insist", session.sized(3_000, least=100), "discarded after three attempts")
+
+
+def _beside_failures(session: Session, handler: str, count: int, fate: str) -> None:
+    cluster, waits = session.cluster, []
+    client = cluster.warm_client
 
     def backfill() -> None:
         args = [{"fail": position % 10 == 0} for position in range(count)]
-        jobs = client.enqueue_many(work.WORKER, "decide", args, priority=9)
+        jobs = client.enqueue_many(work.WORKER, handler, args, priority=9)
         results = client.wait_all(jobs, work.PATIENCE, return_exceptions=True)
         work.expect([isinstance(each, JobFailed) for each in results], [each["fail"] for each in args])
 
@@ -100,7 +105,7 @@ def discards(session: Session) -> None:
                 time.sleep(0.5)
             running.result()
 
-    session.report(cluster.measure(f"{count} jobs, a tenth discarded", run, count // 10, session.runs))
+    session.report(cluster.measure(f"{count} jobs, a tenth {fate}", run, count // 10, session.runs))
     other = Figure("another Job meanwhile, from enqueue to result", "s", waits)
     session.report(other.compare(max(waits), "s at worst", most=1))
 

@@ -59,7 +59,7 @@ def test_many_discarded_entries_are_in_the_dead_set_without_a_job_each(stage):
     dead = [row.name for row in client.dead.list()]
     real = {job["metadata"]["name"] for job in stage.list("jobs")}
     assert sorted(dead) == sorted(job.name for job in jobs)
-    assert len(real) <= limits.DISCARDED_AS_JOBS
+    assert len(real) <= limits.FEW_ENTRY_JOBS
 
     replayed, *deleted = (name for name in dead if name not in real)
     assert client.dead.replay(replayed) == [replayed]

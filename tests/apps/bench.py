@@ -54,6 +54,12 @@ def decide(job):
 
 
 @handler
+def insist(job):
+    if job.args["fail"]:
+        raise ValueError("declined")
+
+
+@handler
 def recurse(job):
     left, every = job.args["left"], job.args["every"]
     if left % every == 0:

@@ -1,5 +1,7 @@
 """A JobBatch holds most of its discarded entries itself. They are in the dead set as any Job is."""
 
+import asyncio
+
 import pytest
 
 from backstay import Deleted, JobFailed, NotFound
@@ -33,7 +35,7 @@ def failing(stage, error=Discard, **task):
 def test_they_read_as_the_few_that_became_jobs_do(stage, error, task):
     jobs, held = failing(stage, error, **task)
     backstay, batch = stage.backstay, batch_of(jobs[0])
-    assert len(held) >= len(ODD) - limits.DISCARDED_AS_JOBS
+    assert len(held) >= len(ODD) - limits.FEW_ENTRY_JOBS
     dead = {row.name: row for row in backstay.dead.list(labels={"team": "x"}, queue="default")}
     listed = {row.name: row for row in backstay.list(phase="Discarded")}
     assert {*dead} == {*listed} == {jobs[n].name for n in ODD}
@@ -116,3 +118,21 @@ def test_a_job_that_names_one_in_deps_runs_once_that_is_replayed(stage):
     assert ending(after.wait()) == ("Cancelled", "DepFailed")
     stage.backstay.dead.replay(uids=[dep.uid])
     assert (after.wait().phase, stage.order[-2:]) == ("Completed", ["a", "b"])
+
+
+def test_a_flood_of_retries_has_few_writes_under_way_at_once(stage, monkeypatch):
+    write, writing, crowds = stage.store.write_status, set(), []
+
+    async def slow_write(body, status):
+        if body["kind"] == "Job":
+            writing.add(body["metadata"]["name"])
+        crowds.append(len(writing))
+        for _ in range(1000):
+            await asyncio.sleep(0)
+        writing.discard(body["metadata"]["name"])
+        return await write(body, status)
+
+    monkeypatch.setattr(stage.store, "write_status", slow_write)
+    stage.script("a", lambda job: 1 / (job.attempt - 1))
+    assert stage.backstay.wait_all(many(stage, pool={"max": 4, "concurrency": 15})) == [1] * 60
+    assert 1 <= max(crowds) <= 4

@@ -21,8 +21,10 @@ BATCH_SIZE = 50_000
 ENTRIES = 10_000
 ENTRIES_JSON = 2 * MIB
 BATCH_NAME = 58
-# Once more than this many of a batch's entries have not completed in it, the discarded ones stay there.
-DISCARDED_AS_JOBS = 10
+FEW_ENTRIES = 500
+"""Batches of more entries take turns, so that together they do not keep the API server from other work."""
+FEW_ENTRY_JOBS = 10
+"""Where more of a batch's entries need Jobs, the discarded ones get none, and the others take turns."""
 CHAIN_ARGS = 2 * KIB
 CHAIN_LEDGER = 16 * KIB
 """Each commit holds a chain's ledger, and costs little while zlib still sees the one before it."""

@@ -59,9 +59,7 @@ class BatchProgress:
         self._set((at for at in finished if at not in report.faults), State.COMPLETED)
         faulty = [at for at in finished if at in report.faults]
         self._set(faulty, State.LEAVING)
-        are_many = (
-            self.ledger.count(State.LEAVING + State.DISCARDED + entries.AS_JOB) > limits.DISCARDED_AS_JOBS
-        )
+        are_many = self.ledger.count(State.LEAVING + State.DISCARDED + entries.AS_JOB) > limits.FEW_ENTRY_JOBS
         if are_many and task and not chains.digest_in(self.batch):
             dead = (at for at in faulty if jobs.can_stay_discarded(task, report.faults[at].handover))
             self._set(dead, State.DISCARDED)

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Awaitable, Callable
 
-from backstay.api import kinds, names
+from backstay.api import kinds, limits, names
 from backstay.api.base import Object
 from backstay.api.stored import entries
 from backstay.api.stored.entries import State
@@ -37,14 +37,29 @@ def is_unrecorded(context: Context, job: Object) -> bool:
 
     Such a Job must not start yet, or the entry could run again after it had completed.
     """
+    if "phase" in job.get("status", ()) or (place := _place_of(context, job)) is None:
+        return False
+    batch, position = place
+    return entries.ledger_of(batch).states[position : position + 1] == State.LEAVING
+
+
+def is_one_of_many(context: Context, job: Object) -> bool:
+    """Whether it goes on from a first attempt in a batch that has many unfinished Jobs."""
+    place = _place_of(context, job) if job["spec"].get("link", {}).get("handedOn") else None
+    return bool(
+        place and entries.ledger_of(place[0]).count(State.LEAVING + State.JOB) > limits.FEW_ENTRY_JOBS
+    )
+
+
+def _place_of(context: Context, job: Object) -> tuple[Object, int] | None:
+    """The batch that it was an entry of, and its position there."""
     meta = job["metadata"]
-    if "phase" in job.get("status", ()) or (place := entries.split_name(meta["name"])) is None:
-        return False
-    batch, position = context.cache.get(kinds.JOB_BATCH, meta["namespace"], place[0]), place[1]
+    if (place := entries.split_name(meta["name"])) is None:
+        return None
+    batch = context.cache.get(kinds.JOB_BATCH, meta["namespace"], place[0])
     if batch is None or "deletionTimestamp" in batch["metadata"]:
-        return False
-    state = entries.ledger_of(batch).states[position : position + 1]
-    return state == State.LEAVING and entries.was_entry(job, batch, position)
+        return None
+    return (batch, place[1]) if entries.was_entry(job, batch, place[1]) else None
 
 
 class EntryJobs:

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from backstay.api import kinds, names
+from backstay.api import kinds, limits, names
 from backstay.api.base import Metadata, Object
 from backstay.api.problems import Invalid, parse
 from backstay.api.resources.job import JobSpec
@@ -26,9 +26,6 @@ from backstay.runtime.batch.write_pace import WritePace
 from backstay.runtime.core.context import Context
 from backstay.runtime.core.workqueue import Urgency, continue_in
 from backstay.runtime.pods.refusals import wait_reason
-
-_MANY = 500
-"""Batches of more entries take turns, so that together they do not keep the API server from other work."""
 
 
 def _what_matters(job: Object) -> tuple[object, ...]:
@@ -82,7 +79,7 @@ class Batches:
         context = self._context
         if (batch := context.cache.by_uid(uid)) is None or "deletionTimestamp" in batch["metadata"]:
             return None
-        if len(entries.ledger_of(batch).states) > _MANY:
+        if len(entries.ledger_of(batch).states) > limits.FEW_ENTRIES:
             continue_in(Urgency.BULK)
         status = parse(JobBatchStatus, batch.get("status", {}))
         if not status.ledger:

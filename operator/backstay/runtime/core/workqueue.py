@@ -22,7 +22,7 @@ class Urgency(IntEnum):
     URGENT = 0
     """Every pass begins here."""
     BULK = 1
-    """Writes that each stand for many entries of a JobBatch."""
+    """The writes of a large JobBatch, and the attempts of its entries that are retried."""
     TIDYING = 2
     """Deletions, and the removal of finalizers."""
     WAITING = 3

@@ -23,7 +23,7 @@ from backstay.engine.scheduling.limits import limit_names
 from backstay.engine.scheduling.slots import Grant
 from backstay.outputs.value_store import ValueLost
 from backstay.ports import LONGEST_REQUEST, Refused
-from backstay.runtime.batch.entry_jobs import is_unrecorded
+from backstay.runtime.batch.entry_jobs import is_one_of_many, is_unrecorded
 from backstay.runtime.core.context import Context, value_labels
 from backstay.runtime.core.workqueue import Urgency, continue_in
 from backstay.runtime.job.parsed import ParsedJobs
@@ -203,6 +203,10 @@ class Jobs:
         ):
             context.queue.add_at(self.reconcile, meta.uid, decision.wake)
             continue_in(Urgency.WAITING)
+        if status != before and is_one_of_many(context, body):
+            context.queue.add_at(self.reconcile, meta.uid, decision.wake)
+            # A pass that holds a slot must not wait behind all those that hold none.
+            continue_in(Urgency.BULK if status.attempt or before.attempt else Urgency.TIDYING)
         if status.attempt and status.launches != before.launches and not status.attempt.pool:
             self._pod_creator.add(meta.uid, meta.namespace, status.attempt.pod)
         resumes = status.awaiting and status.awaiting.request and not before.holds_key
