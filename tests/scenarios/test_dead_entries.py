@@ -78,8 +78,9 @@ def test_one_is_retried_under_its_key(stage):
 def test_all_are_replayed_once_each(stage, monkeypatch):
     monkeypatch.setattr("backstay.client.control.dead._AT_ONCE", 7)
     jobs, _ = failing(stage)
-    listed = stage.backstay.dead.list()
-    assert stage.backstay.dead.replay(uids=[row.uid for row in listed]) == [row.name for row in listed]
+    listed, told = stage.backstay.dead.list(), []
+    replayed = stage.backstay.dead.replay(uids=[row.uid for row in listed], on_each=told.append)
+    assert (replayed, sorted(told)) == ([row.name for row in listed], sorted(replayed))
     assert (stage.backstay.wait_all(jobs), len(stage.calls)) == ([*range(60)], 90)
     assert stage.backstay.dead.list() == []
 
@@ -118,6 +119,39 @@ def test_a_job_that_names_one_in_deps_runs_once_that_is_replayed(stage):
     assert ending(after.wait()) == ("Cancelled", "DepFailed")
     stage.backstay.dead.replay(uids=[dep.uid])
     assert (after.wait().phase, stage.order[-2:]) == ("Completed", ["a", "b"])
+
+
+@pytest.mark.parametrize(("error", "retry"), [(Discard, {}), (ValueError, ONCE)])
+@pytest.mark.parametrize("change", ["deleted", "more attempts"])
+def test_one_that_becomes_a_job_stays_as_it_died_whatever_has_become_of_its_worker(
+    stage, error, retry, change
+):
+    stage.worker("w", queue="q", retry=retry)
+    jobs, [dep, *_] = failing(stage, error)
+    stage.worker("other")
+    if change == "deleted":
+        stage.delete("Worker", "w")
+    else:
+        stage.worker("w", queue="q", retry={"maxAttempts": 3})
+    assert len(stage.backstay.dead.list(queue="q")) == len(ODD)
+    before = stage.backstay.get(dep.name)
+    assert ending(stage.backstay.enqueue("other", "b", deps=[dep.name]).wait()) == ("Cancelled", "DepFailed")
+    assert stage.backstay.enqueue("other", "b", deps=[jobs[0].name]).wait().phase == "Completed"
+    after = stage.backstay.get(dep.name)
+    assert dep.name in stage.names("Job")
+    assert (*ending(after), after.attempts, after.message) == (*ending(before), 1, before.message)
+    assert len(stage.backstay.dead.list()) == stage.backstay.get(batch_of(dep)).items.failed == len(ODD)
+    dep.retry()
+    stage.worker("w")
+    assert dep.result() == jobs.index(dep)
+
+
+def test_another_job_of_its_name_does_not_hide_one(stage):
+    _, [hidden, *_] = failing(stage)
+    stage.backstay.enqueue("w", "b", name=hidden.name).wait()
+    assert hidden.uid in [row.uid for row in stage.backstay.dead.list()]
+    assert len(stage.backstay.dead.delete(all=True)) == len(ODD)
+    assert (stage.backstay.dead.list(), stage.names("Job")) == ([], [hidden.name])
 
 
 def test_a_flood_of_retries_has_few_writes_under_way_at_once(stage, monkeypatch):

@@ -13,6 +13,7 @@ NEXT_ITEM = "\0backstay: the item at {} is next"
 """Likewise, between the items of an automatic batch that prints."""
 MARK = re.compile(f"{ITEM_FAILED}\n|{NEXT_ITEM}\n".format(*[r"(\d{1,9})"] * 2).encode())
 _ITEM_LOGS = 512 * 1024
+"""The failed items of one attempt share this. When it is spent, each keeps half as much."""
 
 
 class LogTail:
@@ -33,11 +34,18 @@ class LogTail:
 
     def mark(self, position: int | None = None) -> None:
         """What was printed since the last mark belongs to the item at `position`, or to none."""
-        if position is not None and self._since_mark and self._room > 0:
-            text = _end(self._data[-self._since_mark :], self._item_size)
-            self._items[str(position)] = text
-            self._room -= codec.size(codec.encode(text))
+        if position is not None and self._since_mark:
+            self._keep(str(position), self._data[-self._since_mark :])
         self._since_mark = 0
+        while self._room < 0 and self._item_size > 1:
+            kept, self._items, self._room = self._items, {}, _ITEM_LOGS
+            self._item_size //= 2
+            for key, text in kept.items():
+                self._keep(key, text.encode())
+
+    def _keep(self, key: str, data: bytes | bytearray) -> None:
+        self._items[key] = text = _end(data, self._item_size)
+        self._room -= codec.size(codec.encode(text))
 
     @property
     def is_full(self) -> bool:
@@ -60,7 +68,7 @@ def failure_notes(result: wire.Result, *, secret: bool, failures_before: int = 0
     ]
 
 
-def _end(data: bytearray, size: int) -> str:
+def _end(data: bytes | bytearray, size: int) -> str:
     """At most `size` bytes. They begin with a whole line, unless that would drop most of them."""
     if len(data) > size:
         start = data.find(b"\n", -size - 1, -size // 2)

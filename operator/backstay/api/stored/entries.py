@@ -134,6 +134,12 @@ def stop_asked(batch: Object, position: int) -> str | None:
     return asked or ("Cancel" if batch["spec"].get("cancel") else None)
 
 
+def stopped(batch: Object, ledger: EntryLedger, states: str, how: str) -> list[int]:
+    """The positions of the entries in those states for which `spec.stop` asks that."""
+    asked = batch["spec"].get("stop")
+    return [at for at in ledger.positions(states) if asked.get(str(at)) == how] if asked else []
+
+
 def labels_of(batch: Object) -> dict[str, str]:
     """The labels that each of its entries has."""
     meta = batch["metadata"]

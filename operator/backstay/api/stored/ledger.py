@@ -127,6 +127,8 @@ class Handover(Model):
     at: float
     """When it ended, in seconds since the epoch."""
     pod: str | None = None
+    is_last: bool = Field(False, exclude_if=lambda is_last: not is_last)
+    """It has put the entry in the dead set, whatever the task's settings have become since."""
 
     def printed(self) -> str:
         """The end of its log, with its traceback. Empty if it printed nothing."""

@@ -92,9 +92,12 @@ async def replay(client: AsyncClient, attempts: int | None, **choice: Any) -> No
       backstay dead replay mail-7f3a --attempts 3
       backstay dead replay --queue mail --limit 100 --yes
     """
+
+    def say(name: str) -> None:
+        Stream.out().write([[(f"job/{name} replayed", "")]])
+
     if chosen := await _choose(client, "replay", **choice):
-        names = await client.dead.replay(*choice["jobs"], uids=chosen, attempts=attempts)
-        Stream.out().write([(f"job/{name} replayed", "")] for name in names)
+        await client.dead.replay(*choice["jobs"], uids=chosen, attempts=attempts, on_each=say)
 
 
 @dead.command()

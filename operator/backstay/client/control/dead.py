@@ -1,7 +1,7 @@
 """The dead set: the Discarded Jobs that belong to no Workflow."""
 
 import builtins
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from itertools import filterfalse
 
@@ -49,20 +49,26 @@ class Dead:
         uids: Collection[str] | None = None,
         all: bool = False,
         attempts: int | None = None,
+        on_each: Callable[[str], object] = lambda name: None,
     ) -> builtins.list[str]:
-        """Give each one more attempt, or `attempts` more, and return their names."""
+        """Give each one more attempt, or `attempts` more, and return their names.
+
+        `on_each` gets each name as soon as that Job is replayed.
+        """
         _require_choice(jobs, labels, queue, limit, all or uids is not None)
         chosen = await self._select(jobs, labels, queue, limit, uids)
 
         async def replay(job: Object) -> str | None:
             try:
-                return (await requests.retry(self._session, Ref.of(job), attempts)).name
+                name = (await requests.retry(self._session, Ref.of(job), attempts)).name
             except (NotFound, WrongState):
                 # One that was found by a filter may since have been replayed or deleted by someone else.
                 now = await self._session.objects.get(kinds.JOB, job["metadata"]["name"])
                 if jobs or (now and now["status"].get("finishedAt") == job["status"].get("finishedAt")):
                     raise
                 return None
+            on_each(name)
+            return name
 
         replayed = []
         for start in range(0, len(chosen), _AT_ONCE):

@@ -73,4 +73,5 @@ async def make_jobs(session: Session, ended: Iterable[Object]) -> None:
                     limit.reschedule(loop.time() + objects.patience)
         except TimeoutError:
             silence = f"the operator has made no Job of its entries in {objects.patience:g}s"
-            raise Unavailable(f"{state(batch)}, and {silence}: nothing more was retried") from None
+            cure = "check that it runs, and that no other Job has the name of one"
+            raise Unavailable(f"{state(batch)}, and {silence}, so no more were retried: {cure}") from None

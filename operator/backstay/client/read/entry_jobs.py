@@ -132,7 +132,8 @@ async def items(objects: Namespace, batch: Object, *, failed: bool = False) -> A
 
 async def dead(objects: Namespace, found: Iterable[Object], jobs: Iterable[Object] = ()) -> list[Object]:
     """As `listed`, for the entries that are in the dead set."""
-    return await listed(objects, filter(entries.dead_count, found), jobs, (), State.DISCARDED)
+    recorded = (job for job in jobs if "status" in job)
+    return await listed(objects, filter(entries.dead_count, found), recorded, (), State.DISCARDED)
 
 
 async def listed(
@@ -143,7 +144,8 @@ async def listed(
     states: str = _SHOWN,
 ) -> list[Object]:
     """The entries of these batches that are not among `jobs`, without args or outputs."""
-    real, by_name = set(map(_identity, jobs)), {_identity(job): job for job in carriers}
+    keys = {job["spec"].get("link", {}).get("key") for job in jobs}
+    by_name = {_identity(job): job for job in carriers}
     bodies = []
     for batch in found:
         ledger, namespace = entries.ledger_of(batch), batch["metadata"]["namespace"]
@@ -155,11 +157,10 @@ async def listed(
         numbers, labels = _carrier_numbers(batch), entries.labels_of(batch)
         last = await entry_results.last_attempts(objects, batch)
         for at in ledger.positions(states):
-            if _is_shown(batch, ledger, at):
+            if _is_shown(batch, ledger, at) and entries.key_of(batch, at) not in keys:
                 carrier = named.get(numbers.get(at))
                 status = _status(batch, ledger.states[at], parts.get(at), carrier, last.get(at))
-                if _identity(body := _body(batch, at, labels, status)) not in real:
-                    bodies.append(body)
+                bodies.append(_body(batch, at, labels, status))
     return bodies
 
 
@@ -218,7 +219,7 @@ def _status(
     batch: Object, state: str, part: Part | None, carrier: Object | None, last: Handover | None
 ) -> Object:
     own = batch.get("status", {})
-    status: Object = {"arrival": own.get("arrival"), "phase": entries.waiting_phase(batch)}
+    status = {"arrival": own.get("arrival"), "queue": own.get("queue"), "phase": entries.waiting_phase(batch)}
     if state == State.COMPLETED and part:
         times = {"startedAt": part.started_at, "finishedAt": part.finished_at}
         return status | {"phase": "Completed", "attempts": 1, "pod": part.pod, **times}

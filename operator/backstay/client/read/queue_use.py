@@ -7,7 +7,7 @@ from backstay.api import kinds
 from backstay.api.base import Object
 from backstay.api.kinds import Kind
 from backstay.api.resources.queue import DEFAULT_QUEUE
-from backstay.api.stored.fields import task_of
+from backstay.api.stored.fields import is_final, task_of
 from backstay.client.namespace import Namespace
 from backstay.engine.task.definitions import steps_of
 
@@ -33,6 +33,9 @@ class QueueUse:
         return cls(await specs(kinds.WORKER), await specs(kinds.TEMPLATE) if workflows else {})
 
     def of_job(self, job: Object) -> str:
+        """A finished one stays in the queue that it ran in, though its Worker may change or go."""
+        if is_final(job) and (queue := job["status"].get("queue")):
+            return str(queue)
         spec = task_of(job)
         worker = self._workers.get((job["metadata"]["namespace"], spec.get("worker")), {})
         return str(spec.get("queue") or worker.get("queue") or DEFAULT_QUEUE)

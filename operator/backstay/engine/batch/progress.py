@@ -4,7 +4,8 @@ An entry has its first attempt in a carrier: a batched Job that takes consecutiv
 attempt does anything but complete it, the entry becomes a Job, which goes on from there. Both steps are
 stored in the batch's status before their Jobs are created, so no entry is ever in two places.
 
-Where that would make many Jobs, an entry that is discarded stays in the batch until something needs its Job.
+Where that would make many Jobs, an entry that is discarded stays in the batch until something needs its Job,
+and that Job has recorded its end.
 """
 
 from collections.abc import Iterable
@@ -94,17 +95,15 @@ class BatchProgress:
 
     def take_stops(self, named_in_deps: Iterable[int]) -> None:
         """An entry that is cancelled alone becomes a Job, since that can be retried, and named in `deps`."""
-        spec, ended = self.batch["spec"], State.CANCELLED + State.DISCARDED
-        idle = self.ledger.positions(State.WAITING + ended) if spec.get("stop") else []
-        asked = {position: how for position in idle if (how := spec["stop"].get(str(position)))}
-        deleted, states = [position for position, how in asked.items() if how == "Delete"], self.ledger.states
-        self._set([at for at in deleted if states[at] != State.DISCARDED], State.DELETED)
-        self._set([at for at in deleted if states[at] == State.DISCARDED], State.JOB_DISCARDED)
-        self._set([position for position, how in asked.items() if how == "Cancel"], State.LEAVING)
-        if spec.get("cancel"):
-            self._set(self.ledger.positions(State.WAITING), State.CANCELLED)
-        states = self.ledger.states
-        self._set([at for at in named_in_deps if at < len(states) and states[at] in ended], State.LEAVING)
+        batch, ledger, idle = self.batch, self.ledger, State.WAITING + State.CANCELLED
+        self._set(entries.stopped(batch, ledger, State.DISCARDED, "Delete"), State.JOB_DISCARDED)
+        self._set(entries.stopped(batch, ledger, idle, "Delete"), State.DELETED)
+        self._set(entries.stopped(batch, ledger, idle, "Cancel"), State.LEAVING)
+        if batch["spec"].get("cancel"):
+            self._set(ledger.positions(State.WAITING), State.CANCELLED)
+        self._set(
+            [at for at in named_in_deps if ledger.states[at : at + 1] == State.CANCELLED], State.LEAVING
+        )
 
     def own_job(self, lookup: Lookup, position: int) -> Object | None:
         job = lookup(kinds.JOB, entries.name_of(self.batch["metadata"]["name"], position))
@@ -120,6 +119,8 @@ class BatchProgress:
         self.ledger.states = "".join(states)
         # A client learns from the batch that it can follow an entry's Job.
         self.must_store |= bool(leaving) and not self.ledger.count(State.LEAVING)
+        dead = ((at, self.own_job(lookup, at)) for at in self.ledger.positions(State.DISCARDED))
+        self._set((at for at, job in dead if job and "phase" in job.get("status", ())), State.JOB_DISCARDED)
 
     def make_jobs(self) -> None:
         """For a task that no carrier can run."""

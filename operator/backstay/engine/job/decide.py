@@ -100,6 +100,11 @@ def _start(decision: Decision, unusable: Invalid | None) -> None:
         )
         decision.cancel(waited or last)
         return
+    if unusable and handover.is_due(decision) and status.arrival is None:
+        gates.accept(decision)  # Its batch was accepted.
+        if handover.ends_the_job(decision):
+            handover.take_over(decision)
+            return
     if unusable:
         _wait_for_worker(decision, unusable)
         return
@@ -109,7 +114,7 @@ def _start(decision: Decision, unusable: Invalid | None) -> None:
         gates.accept(decision)
     if status.phase in FINAL_JOB_PHASES or not gates.pass_all(decision) or step_cache.use(decision):
         return
-    if decision.link.handed_on and not status.launches:
+    if handover.is_due(decision):
         handover.take_over(decision)
     elif decision.link.template:
         groups.call_subflow(decision)

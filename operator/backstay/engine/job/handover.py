@@ -1,5 +1,6 @@
 """What an automatic batch passes on while it runs, and to the Job that takes one of its items over."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from backstay.api.resources.job import Attempt
@@ -25,12 +26,30 @@ def settle(decision: Decision, attempt: Attempt) -> None:
     attempt.settled, decision.status.ran = interim.get("reached", 0), True
 
 
+def is_due(decision: Decision) -> bool:
+    return bool(decision.link.handed_on and not decision.status.launches)
+
+
+def ends_the_job(decision: Decision) -> bool:
+    """Whether the attempt to be taken over is the last, so that no Worker is needed to record it."""
+    first = _first_attempt(decision)
+    is_over = first.result["outcome"] in ("complete", "discard", "cancel") and not first.result.get(
+        "children"
+    )
+    return first.is_last or (is_over and not decision.task.rescue)
+
+
+def _first_attempt(decision: Decision) -> Handover:
+    return Handover.model_validate(decision.data()["handover"])
+
+
 def take_over(decision: Decision) -> None:
     """Record the attempt that a batch ran as this Job's first, without running it again."""
-    status, first = decision.status, Handover.model_validate(decision.data()["handover"])
+    status, first = decision.status, _first_attempt(decision)
     ended_at = datetime.fromtimestamp(first.at, UTC)
     status.launches = status.attempts = 1
     status.pod, status.started_at = first.pod, ended_at
-    after_attempt.conclude(decision, attempt_result.from_handover(first))
+    ending = attempt_result.from_handover(first)
+    after_attempt.conclude(decision, replace(ending, kind="discard") if first.is_last else ending)
     if status.due_at:
         status.due_at -= decision.facts.now - ended_at

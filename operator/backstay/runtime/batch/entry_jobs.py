@@ -37,10 +37,12 @@ def is_unrecorded(context: Context, job: Object) -> bool:
 
     Such a Job must not start yet, or the entry could run again after it had completed.
     """
-    if "phase" in job.get("status", ()) or (place := _place_of(context, job)) is None:
+    if (place := _place_of(context, job)) is None:
         return False
     batch, position = place
-    return entries.ledger_of(batch).states[position : position + 1] == State.LEAVING
+    # A discarded entry's Job first records that, which starts nothing.
+    unrecorded = State.DISCARDED if "phase" in job.get("status", ()) else State.LEAVING
+    return entries.ledger_of(batch).states[position : position + 1] == unrecorded
 
 
 def is_one_of_many(context: Context, job: Object) -> bool:
@@ -70,20 +72,24 @@ class EntryJobs:
         meta = batch["metadata"]
         return self._context.dependants.entries_of(meta["namespace"], meta["name"])
 
-    def wake_unrecorded(self, batch: Object) -> None:
+    def wake_unrecorded(self, batch: Object, newer: Object | None) -> None:
         """Wake the Jobs that this version of the batch kept from starting."""
-        cache, meta = self._context.cache, batch["metadata"]
-        for position in entries.ledger_of(batch).positions(State.LEAVING):
+        cache, meta, ledger = self._context.cache, batch["metadata"], entries.ledger_of(batch)
+        still_dead = []
+        if newer and "deletionTimestamp" not in newer["metadata"]:
+            still_dead = entries.ledger_of(newer).positions(State.DISCARDED)
+        for position in sorted({*ledger.positions(State.LEAVING + State.DISCARDED)} - {*still_dead}):
             if job := cache.get(kinds.JOB, meta["namespace"], entries.name_of(meta["name"], position)):
                 self._context.wake(uid_of(job))
 
     def missing(self, batch: Object) -> list[int]:
         """The positions of the entries that need a Job, and whose name is free."""
         ledger, meta = entries.ledger_of(batch), batch["metadata"]
-        wanted = ledger.positions(State.LEAVING)
-        wanted += [at for at in self.named_in_deps(batch) if ledger.states[at : at + 1] == State.COMPLETED]
+        wanted = ledger.positions(State.LEAVING) + entries.stopped(batch, ledger, State.DISCARDED, "Cancel")
+        ended = (State.COMPLETED, State.DISCARDED)
+        wanted += [at for at in self.named_in_deps(batch) if ledger.states[at : at + 1] in ended]
         existing = self._context.cache.named(kinds.JOB, meta["namespace"])
-        return [at for at in wanted if entries.name_of(meta["name"], at) not in existing]
+        return [at for at in dict.fromkeys(wanted) if entries.name_of(meta["name"], at) not in existing]
 
     async def create_some(self, batch: Object) -> None:
         if not (positions := self.missing(batch)):
@@ -154,7 +160,7 @@ class EntryJobs:
         for part in ledger.parts_of(position):
             text = await self._context.value_store.read(namespace, part.report)
             if (report := read_report(text)) and (first := jobs.first_attempt(report, part, position)):
-                return first
+                return first.model_copy(update={"is_last": ledger.states[position] == State.DISCARDED})
         if any(start <= position <= end for start, end in ledger.lost):
             return jobs.lost_attempt(str(journal_lost(namespace)), self._context.clock.now())
         return None

@@ -47,7 +47,7 @@ class Batches:
         context, uid = self._context, uid_of(new or old or {})
         context.wake(uid)
         if old and "ledger" in old.get("status", ()):
-            self._entry_jobs.wake_unrecorded(old)
+            self._entry_jobs.wake_unrecorded(old, new)
         if new is None or is_final(new):
             self._carriers.lines.leave(uid)
             self._pace.forget(uid)
