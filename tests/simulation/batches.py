@@ -55,8 +55,22 @@ class BatchReferee(Referee):
     def __init__(self, rig):
         super().__init__(rig)
         self.checks = [_starts_rightly]
+        self._deleted = set()
+
+    def _has_lost_its_batch(self, id_):
+        """Its family is closed at once, so no commit need hold the attempt. It still must not start."""
+        return id_.partition("/")[0].partition("-")[2] in self._deleted
+
+    def ordered(self, id_, *, to_stop):
+        return (to_stop and self._has_lost_its_batch(id_)) or super().ordered(id_, to_stop=to_stop)
+
+    def acknowledged(self, id_, *, wanted):
+        if not self._has_lost_its_batch(id_):
+            super().acknowledged(id_, wanted=wanted)
 
     def committed(self, before, body, deleted):
+        if body["kind"] == "JobBatch" and deleted:
+            self._deleted.add(body["metadata"]["uid"])
         if body["kind"] == "Job":
             self._follow_attempts(body, (before or {}).get("status", {}), body.get("status", {}), deleted)
 

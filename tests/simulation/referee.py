@@ -108,7 +108,7 @@ class Referee:
         self._record.running.remove(execution)
         self._rig.trace("run", f"{execution} ends: {outcome}")
 
-    def ordered(self, id_):
+    def ordered(self, id_, *, to_stop):
         """Returns whether a runner may act on an order about that attempt."""
         if id_ not in self._record.attempts:
             self.object([f"early: the attempt {id_} was sent before it was stored"])

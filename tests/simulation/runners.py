@@ -142,7 +142,7 @@ class Runner:
                 self._take(assignment, "interrupted" if self._draining else None)
 
     def _take(self, assignment, declined):
-        if not self._rig.referee.ordered(assignment["id"]):
+        if not self._rig.referee.ordered(assignment["id"], to_stop=declined == "stopped"):
             return
         if assignment["id"] not in self._held and assignment["id"] not in self._acknowledged:
             self._held[assignment["id"]] = Halt()
