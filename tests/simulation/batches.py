@@ -116,7 +116,12 @@ async def storm(rig, dice, command):
                 await command()
     await rig.until(lambda: not unfinished(rig, "Job", "JobBatch"), 40)
     rig.faults.rates = {}
-    has_ended = await rig.until(lambda: not (rig.faults.in_flight or unfinished(rig, "Job", "JobBatch")))
+
+    def is_busy():
+        """A pass may still be creating the Job of an entry whose batch has been deleted."""
+        return rig.faults.in_flight or unfinished(rig, "Job", "JobBatch") or len(rig.operator.context.queue)
+
+    has_ended = await rig.until(lambda: not is_busy())
     if not (has_ended or rig.referee.violations):
         rig.referee.object([f"stuck: {unfinished(rig, 'Job', 'JobBatch')}"])
     return has_ended
