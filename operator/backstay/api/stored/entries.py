@@ -72,6 +72,10 @@ class EntryLedger(Model):
     def count(self, states: str) -> int:
         return sum(map(self.states.count, states))
 
+    def state_at(self, position: int) -> str:
+        """Empty if it has no such entry."""
+        return self.states[position : position + 1]
+
     def positions(self, states: str) -> list[int]:
         return [found.start() for found in re.finditer(f"[{re.escape(states)}]", self.states)]
 
@@ -173,7 +177,7 @@ def dead_count(body: Object) -> int:
 
 def is_pending(batch: Object | None, position: int) -> bool:
     """Whether the batch has that entry, and will make a Job of it once that is needed."""
-    state = ledger_of(batch).states[position : position + 1] if batch else ""
+    state = ledger_of(batch).state_at(position) if batch else ""
     return state != "" and state not in AS_JOB + State.DELETED
 
 

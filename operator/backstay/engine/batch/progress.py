@@ -101,9 +101,7 @@ class BatchProgress:
         self._set(entries.stopped(batch, ledger, idle, "Cancel"), State.LEAVING)
         if batch["spec"].get("cancel"):
             self._set(ledger.positions(State.WAITING), State.CANCELLED)
-        self._set(
-            [at for at in named_in_deps if ledger.states[at : at + 1] == State.CANCELLED], State.LEAVING
-        )
+        self._set([at for at in named_in_deps if ledger.state_at(at) == State.CANCELLED], State.LEAVING)
 
     def own_job(self, lookup: Lookup, position: int) -> Object | None:
         job = lookup(kinds.JOB, entries.name_of(self.batch["metadata"]["name"], position))

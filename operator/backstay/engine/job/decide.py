@@ -100,11 +100,6 @@ def _start(decision: Decision, unusable: Invalid | None) -> None:
         )
         decision.cancel(waited or last)
         return
-    if unusable and handover.is_due(decision) and status.arrival is None:
-        gates.accept(decision)  # Its batch was accepted.
-        if handover.ends_the_job(decision):
-            handover.take_over(decision)
-            return
     if unusable:
         _wait_for_worker(decision, unusable)
         return
@@ -128,7 +123,15 @@ def _start(decision: Decision, unusable: Invalid | None) -> None:
 
 
 def _wait_for_worker(decision: Decision, error: Invalid) -> None:
-    """A new Job waits briefly for a missing Worker. An accepted one waits until the Worker is back."""
+    """A new Job waits briefly for a missing Worker. An accepted one waits until the Worker is back.
+
+    An entry's Job counts as accepted, and needs no Worker to record an attempt that ended it.
+    """
+    if handover.is_due(decision) and decision.status.arrival is None:
+        gates.accept(decision)
+        if handover.ends_the_job(decision):
+            handover.take_over(decision)
+            return
     facts, is_new = decision.facts, decision.status.arrival is None
     if not isinstance(error, Missing):
         raise error

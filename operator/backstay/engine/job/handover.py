@@ -33,10 +33,9 @@ def is_due(decision: Decision) -> bool:
 def ends_the_job(decision: Decision) -> bool:
     """Whether the attempt to be taken over is the last, so that no Worker is needed to record it."""
     first = _first_attempt(decision)
-    is_over = first.result["outcome"] in ("complete", "discard", "cancel") and not first.result.get(
-        "children"
-    )
-    return first.is_last or (is_over and not decision.task.rescue)
+    is_over = first.result["outcome"] in ("complete", "discard", "cancel")
+    has_more = first.result.get("children") or decision.task.rescue
+    return first.is_last or (is_over and not has_more)
 
 
 def _first_attempt(decision: Decision) -> Handover:

@@ -42,7 +42,7 @@ def is_unrecorded(context: Context, job: Object) -> bool:
     batch, position = place
     # A discarded entry's Job first records that, which starts nothing.
     unrecorded = State.DISCARDED if "phase" in job.get("status", ()) else State.LEAVING
-    return entries.ledger_of(batch).states[position : position + 1] == unrecorded
+    return entries.ledger_of(batch).state_at(position) == unrecorded
 
 
 def is_one_of_many(context: Context, job: Object) -> bool:
@@ -87,7 +87,7 @@ class EntryJobs:
         ledger, meta = entries.ledger_of(batch), batch["metadata"]
         wanted = ledger.positions(State.LEAVING) + entries.stopped(batch, ledger, State.DISCARDED, "Cancel")
         ended = (State.COMPLETED, State.DISCARDED)
-        wanted += [at for at in self.named_in_deps(batch) if ledger.states[at : at + 1] in ended]
+        wanted += [at for at in self.named_in_deps(batch) if ledger.state_at(at) in ended]
         existing = self._context.cache.named(kinds.JOB, meta["namespace"])
         return [at for at in dict.fromkeys(wanted) if entries.name_of(meta["name"], at) not in existing]
 
