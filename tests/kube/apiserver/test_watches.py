@@ -46,7 +46,7 @@ def deepened(reply):
 
 
 @asynccontextmanager
-async def scripted(streams, begin=None):
+async def scripted(streams, begin=None, discovery=DISCOVERY):
     """Each watch of Queues gets the next stream: a list of events, or None to stay open and silent.
 
     The one Queue is deleted, with no event, at an ERROR.
@@ -61,7 +61,7 @@ async def scripted(streams, begin=None):
         if "watch" not in request.query:
             items = [queue(5)] if of_queues and version == 10 else []
             listing = {"items": items, "metadata": {"resourceVersion": str(version)}}
-            return web.json_response(DISCOVERY.get(request.path, listing), dumps=deepened)
+            return web.json_response(discovery.get(request.path, listing), dumps=deepened)
         response = web.StreamResponse()
         await response.prepare(request)
         if begin:
@@ -172,3 +172,35 @@ class TestTheProcess:
         monkeypatch.setattr(Replica, "_stand", stand)
         asyncio.run(scenario())
         assert statuses == [expected, expected]
+
+    @pytest.mark.parametrize(
+        "lagging",
+        [{"/apis": {"groups": []}}, {f"/apis/{names.API_VERSION}": {"resources": [resource(kinds.WORKER)]}}],
+    )
+    def test_a_kind_that_is_served_before_discovery_lists_it_is_watched(self, monkeypatch, lagging):
+        class Discovery(dict):
+            """Each part that lags does so for one request."""
+
+            def get(self, path, default):
+                return self.pop(path, None) or DISCOVERY.get(path, default)
+
+        seen = []
+
+        async def stand(replica):
+            async with aclosing(replica._store.watch(kinds.QUEUE, None)) as events:
+                await anext(events)
+                begin.set()
+                while not isinstance(event := await anext(events), Change):
+                    pass
+                seen.append(version_of(event.object))
+            raise Deposed
+
+        async def scenario():
+            async with scripted([[("ADDED", queue(21))]], begin, Discovery(lagging)) as server:
+                with pytest.raises(Deposed):
+                    await main.operate(self.ENV, server)
+
+        begin = asyncio.Event()
+        monkeypatch.setattr(Replica, "_stand", stand)
+        asyncio.run(scenario())
+        assert seen == [21]

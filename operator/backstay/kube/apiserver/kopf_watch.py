@@ -142,6 +142,15 @@ class _ShallowLines:
             yield json.dumps(replies.decode(line)).encode() + b"\n"
 
 
+async def require_discoverable(server: Server) -> None:
+    """Raises Refused until kopf would find its kinds. A new kind is served before discovery lists it."""
+    groups = (await server.call("GET", "/apis"))["groups"]
+    is_listed = any(group["name"] == names.GROUP for group in groups)
+    found = (await server.call("GET", f"/apis/{names.API_VERSION}"))["resources"] if is_listed else []
+    if missing := {kind.plural for kind in QUIET_KINDS} - {each["name"] for each in found}:
+        raise Refused("NoSuchKind", f"the API server's discovery does not list {', '.join(sorted(missing))}")
+
+
 def configure(settings: kopf.OperatorSettings) -> None:
     """kopf only lists and watches, so it needs no other rights."""
     settings.posting.enabled = False

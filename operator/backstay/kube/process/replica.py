@@ -14,7 +14,7 @@ from backstay.api.stored.fields import uid_of
 from backstay.clock import SystemClock
 from backstay.http_server import serve
 from backstay.kube.apiserver.http import Server, path
-from backstay.kube.apiserver.kopf_watch import QUIET_KINDS, KopfStore
+from backstay.kube.apiserver.kopf_watch import QUIET_KINDS, KopfStore, require_discoverable
 from backstay.kube.apiserver.store import KubeStore
 from backstay.kube.object_store import protocol, reading
 from backstay.kube.object_store.cluster_bucket import ClusterBucket
@@ -72,6 +72,7 @@ class Replica:
         namespace = self._env.namespaces[0] if self._env.namespaces else None
         for kind in QUIET_KINDS:
             await _patiently(partial(self._server.call, "GET", path(kind, namespace), query={"limit": 1}))
+        await _patiently(partial(require_discoverable, self._server))
 
     async def _stand(self) -> None:
         identity = await _patiently(partial(GatewayIdentity.load, self._server, self._env))
