@@ -54,6 +54,8 @@ JOURNAL_FINALIZER = f"{GROUP}/journal"  # Holds a namespace's Journal while runs
 CONTEXT_VARIABLE = "BACKSTAY_CONTEXT"
 """The kubeconfig context that a `resource` step acts in. In a pod it is empty: the service account."""
 
+_NOT_IN_A_NAME = re.compile("[^a-z0-9]+")
+
 
 def digest(*parts: object, length: int = 10) -> str:
     text = "\0".join(map(str, parts))
@@ -62,7 +64,7 @@ def digest(*parts: object, length: int = 10) -> str:
 
 def derive(readable: str, *identity: object) -> str:
     """A valid name of at most 63 characters, which only `identity` makes unique."""
-    stem = re.sub(r"[^a-z0-9]+", "-", readable.lower())[:50].strip("-")
+    stem = _NOT_IN_A_NAME.sub("-", readable.lower())[:50].strip("-")
     return f"{stem or 'x'}-{digest(*identity, length=12)}"
 
 

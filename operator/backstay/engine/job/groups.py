@@ -123,6 +123,8 @@ def _create_group(decision: Decision, role: Role, spec: Object, source: Object) 
     status.group, status.group_done = name, None
     status.awaiting = Wait(on="Children", since=decision.facts.now, name=name)
     decision.await_group()
+    # The end of a new Workflow wakes this Job. One from an earlier pass may have ended already.
+    decision.only_waits = not (decision.task.await_timeout or decision.facts.lookup(kinds.WORKFLOW, name))
 
 
 def link_below(decision: Decision, role: Role, *, secret: bool | None) -> Link:

@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import NamedTuple
 
 from backstay.engine.scheduling.limits import LimitName, Limits
 
@@ -14,8 +15,7 @@ Rank = tuple[int, int, Order]
 _Names = tuple[LimitName, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Ticket:
+class Ticket(NamedTuple):
     uid: str
     limits: _Names
     """From `limit_names`."""

@@ -8,8 +8,9 @@ from the Jobs' statuses.
 import heapq
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from backstay.api.resources.queue import QueueSpec
 from backstay.api.resources.status import Reason
@@ -17,8 +18,7 @@ from backstay.engine.scheduling.lanes import Lane, Rank, Ticket
 from backstay.engine.scheduling.limits import LimitName, Limits, Start
 
 
-@dataclass(frozen=True, slots=True)
-class Grant:
+class Grant(NamedTuple):
     limits: tuple[LimitName, ...]
     runner: str | None = None
     weight: int = 1
@@ -158,7 +158,7 @@ class Admission:
     def lighten(self, uid: str, weight: int) -> None:
         """The attempt starts only this many of the items that it was granted."""
         if uid in self._reservations and weight < (grant := self._grants[uid]).weight:
-            self._grants[uid] = replace(grant, weight=weight)
+            self._grants[uid] = grant._replace(weight=weight)
             for name in grant.limits:
                 self.limits[name].reserved -= grant.weight - weight
                 self._eased[name] = None

@@ -95,7 +95,7 @@ class ReaderKeys:
         self._context = context
         self._address = {"serviceNamespace": service_namespace, "service": service}
         self._checked: dict[str, datetime] = {}
-        context.cache.listen(kinds.RUNS, self._changed)
+        context.cache.listen(kinds.RUNS, self._changed, journalled=False)
 
     def needed_in(self, namespace: str) -> None:
         now = self._context.clock.now()

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -64,11 +65,14 @@ class Cache:
         """By UID: the statuses that are shown here in place of the API server's."""
         self._newest = 0
         """The highest resourceVersion of any API object seen."""
-        self._listeners: dict[str, list[Listener]] = {kind.name: [] for kind in kinds.OWN}
+        self._listeners = defaultdict[tuple[str, bool], list[Listener]](list)
+        """By kind, and whether the object is journalled."""
 
-    def listen(self, to: Kind | tuple[Kind, ...], listener: Listener) -> None:
+    def listen(self, to: Kind | tuple[Kind, ...], listener: Listener, *, journalled: bool = True) -> None:
+        """Without `journalled`, it hears only of API objects. Whatever has no parent is one."""
         for kind in to if isinstance(to, tuple) else [to]:
-            self._listeners[kind.name].append(listener)
+            for place in {False, journalled}:
+                self._listeners[kind.name, place].append(listener)
 
     def get(self, kind: Kind, namespace: str, name: str) -> Object | None:
         return self.named(kind, namespace).get(name)
@@ -165,20 +169,27 @@ class Cache:
         return {**body, "status": early.status} if early and is_behind else without_args(body)
 
     def _changed(self, old: Object | None, new: Object | None) -> None:
-        uid = uid_of(new or old or {})
-        self._index_child(uid, parent_of(old or {}), parent_of(new or {}))
+        body = new or old or {}
+        journalled = is_journalled(uid := uid_of(body))
+        self._index_child(uid, parent_of(old) if old else None, parent_of(new) if new else None)
         if new:
             self._by_uid[uid] = new
-            self._newest = max(self._newest, self._position(new))
         else:
             del self._by_uid[uid]
+        if new and not journalled:
+            self._newest = max(self._newest, version_of(new))
         if uid in self.early and (new or {}).get("status") is not self.early[uid].status:
             del self.early[uid]
         if new is None or "arrival" in new.get("status", {}):
             self._first_seen.pop(uid, None)
         elif old is None:
             self._first_seen[uid] = (self._position(new), self._clock.now())
-        self._notify(old, new)
+        for listener in self._listeners[body["kind"], journalled]:
+            try:
+                listener(old, new)
+            except Exception:
+                # One bad object must not stop the watch, or the other listeners.
+                _log.exception("cannot take in %s %s", body["kind"], body["metadata"]["name"])
 
     def _index_child(self, uid: str, before: str | None, after: str | None) -> None:
         if before and before != after:
@@ -187,12 +198,3 @@ class Cache:
                 del self._children[before]
         if after:
             self._children.setdefault(after, {})[uid] = None
-
-    def _notify(self, old: Object | None, new: Object | None) -> None:
-        body = new or old or {}
-        for listener in self._listeners[body["kind"]]:
-            try:
-                listener(old, new)
-            except Exception:
-                # One bad object must not stop the watch, or the other listeners.
-                _log.exception("cannot take in %s %s", body["kind"], body["metadata"]["name"])

@@ -6,6 +6,7 @@ from backstay.api.resources.job import JobStatus
 from backstay.api.resources.status import Reason
 from backstay.api.resources.workflow import WorkflowStatus
 from backstay.api.stored.fields import is_final, parent_of, uid_of
+from backstay.api.stored.journal import is_journalled
 from backstay.runtime.core.context import Context
 
 
@@ -15,7 +16,10 @@ def _is_news_to_parent(old: Object | None, new: Object | None) -> bool:
         return True
     if new["kind"] == kinds.JOB.name:
         return bool(new["spec"].get("link", {}).get("parent", {}).get("kind") != kinds.WORKFLOW.name)
-    return old is None or _dealings_with_caller(old) != _dealings_with_caller(new)
+    if old is None:
+        # A new member comes only from its parent's own pass, where a create can land at any time.
+        return "status" in new or not is_journalled(uid_of(new))
+    return _dealings_with_caller(old) != _dealings_with_caller(new)
 
 
 def _dealings_with_caller(workflow: Object) -> tuple[object, ...]:

@@ -37,7 +37,7 @@ class Writer:
         self._members = members
         self._fenced: set[str] = set()
         """The unfinished roots whose last write by anyone's operator is ours, and was answered."""
-        cache.listen((kinds.WORKFLOW, kinds.JOB_BATCH), self._root_changed)
+        cache.listen((kinds.WORKFLOW, kinds.JOB_BATCH), self._root_changed, journalled=False)
         self.predecessor_until: datetime | None = None
         """Until then, a write by the operator that led before this one may still land."""
         self.late_creates_until: datetime | None = None

@@ -36,6 +36,7 @@ from backstay.runtime.pods.refusals import wait_reason
 from backstay.runtime.workflow.live_run import LiveRun
 from backstay.runtime.workflow.registry import RunRegistry
 
+_NO_STATUS = JobStatus()
 _WAITING = (JobPhase.SCHEDULED, JobPhase.AVAILABLE)
 # Nothing waits for a step's finalizer to be removed, so that write is put off until a short run has ended.
 _RELEASE_AFTER = timedelta(seconds=30)
@@ -190,7 +191,8 @@ class Jobs:
 
     async def _store(self, body: Object, decision: Decision) -> Object:
         context, meta, status = self._context, decision.job.metadata, decision.status
-        before = decision.job.status or JobStatus()
+        before = decision.job.status or _NO_STATUS
+        is_changed = status != before
         if decision.pool:
             self._pools.needed(meta.namespace, decision.pool, decision.task)
         if not before.attempt:
@@ -198,12 +200,12 @@ class Jobs:
         if (
             status.phase in _WAITING
             and not is_journalled(meta.uid)
-            and status != before
+            and is_changed
             and not (before.attempt or decision.before or status.request != before.request)
         ):
             context.queue.add_at(self.reconcile, meta.uid, decision.wake)
             continue_in(Urgency.WAITING)
-        if status != before and is_one_of_many(context, body):
+        if is_changed and is_one_of_many(context, body):
             context.queue.add_at(self.reconcile, meta.uid, decision.wake)
             # A pass that holds a slot must not wait behind all those that hold none.
             continue_in(Urgency.BULK if status.attempt or before.attempt else Urgency.TIDYING)
@@ -221,7 +223,7 @@ class Jobs:
             )
         await self._artifacts.accept(body, before, status)
         await self._step_cache.update(decision)
-        if status != before:
+        if is_changed:
             body = await self._write_status(body, decision)
         if not status.attempt:
             self._pod_creator.forget(meta.uid)

@@ -34,7 +34,7 @@ class Records:
         """Whether that run is still being driven, as after a final write that got no answer."""
         self._context = context
         self._due: dict[str, datetime] = {}
-        context.cache.listen((kinds.WORKFLOW, kinds.JOB_BATCH), self._changed)
+        context.cache.listen((kinds.WORKFLOW, kinds.JOB_BATCH), self._changed, journalled=False)
 
     def restore(self) -> None:
         """Call it once the cache has every real object. It drops the families of runs that are gone."""
@@ -97,9 +97,8 @@ class Records:
         return now
 
     def _changed(self, old: Object | None, new: Object | None) -> None:
-        body = new or old or {}
-        if not is_journalled(uid_of(body)) and (new is None or is_final(new) or (old and is_final(old))):
-            self._rest_later(body)
+        if new is None or is_final(new) or (old and is_final(old)):
+            self._rest_later(new or old or {})
 
     def _rest_later(self, root: Object) -> None:
         meta = root["metadata"]

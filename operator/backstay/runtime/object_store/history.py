@@ -37,7 +37,7 @@ class History:
         """By UID: a final run and all under it, held here since it may be deleted at any moment."""
         self._failed: set[str] = set()
         """Those that another try would not archive either. They are not pruned."""
-        context.cache.listen(kinds.WORK, self._changed)
+        context.cache.listen(kinds.WORK, self._changed, journalled=False)
 
     def lacks(self, uid: str) -> bool:
         return uid in self._pending or uid in self._failed

@@ -27,7 +27,7 @@ class Sweeper:
         """By namespace, the UIDs of runs whose deletion was seen and whose objects may remain."""
         self._unknown: set[str] = set()
         """The folders that belonged to no run at the last sweep."""
-        context.cache.listen(kinds.RUNS, self._changed)
+        context.cache.listen(kinds.RUNS, self._changed, journalled=False)
         queue.add(self.sweep, None)
 
     def _changed(self, old: Object | None, new: Object | None) -> None:

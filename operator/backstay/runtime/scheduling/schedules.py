@@ -21,7 +21,7 @@ class Schedules:
         context.cache.listen(
             kinds.SCHEDULE, lambda old, new: context.queue.add(self.reconcile, uid_of(new or old or {}))
         )
-        context.cache.listen(kinds.RUNS, self._run_changed)
+        context.cache.listen(kinds.RUNS, self._run_changed, journalled=False)
 
     def _run_changed(self, old: Object | None, new: Object | None) -> None:
         meta = (new or old or {})["metadata"]

@@ -56,7 +56,7 @@ class Events:
         self._context, self._ready = operator.context, operator.ready
         self._unsent, self._added = Backlog(), asyncio.Event()
         self._dead: Counter[str] = Counter()
-        operator.cache.listen((kinds.JOB, kinds.JOB_BATCH), self._count_dead)
+        operator.cache.listen((kinds.JOB, kinds.JOB_BATCH), self._count_dead, journalled=False)
         transitions.follow(operator, self._tell)
 
     async def run(self) -> None:

@@ -1,15 +1,14 @@
 """Tells of the moments in a Job's or Workflow's life that people want to hear of."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from backstay.api import kinds
 from backstay.api.base import Object
 from backstay.runtime.operator import Operator
 
 
-@dataclass(frozen=True, slots=True)
-class Transition:
+class Transition(NamedTuple):
     body: Object
     before: Object
     after: Object
