@@ -52,7 +52,10 @@ def tree(session: Session) -> None:
 
 
 def at_rest(session: Session) -> None:
-    """Those four on a restarted operator: its CPU, its memory at the peak and afterwards, and idle writes."""
+    """Those four on a restarted operator: its CPU, its memory at the peak and afterwards, and idle writes.
+
+    Two more rounds show whether the memory that stays is used again.
+    """
     cluster = session.cluster
     loads = [make(session) for make in (_chain, _sagas, _sub_flows, _tree)]
     cluster.clear()
@@ -60,15 +63,23 @@ def at_rest(session: Session) -> None:
     work.expect(cluster.client.submit(step_cpu.chain(2).workflow).result(work.PATIENCE), 2)
     pid, steps = cluster.operator_pid(), sum(load.steps for load in loads)
     before, cpu = meters.resident_mb(pid), meters.cpu_seconds(pid)
-    for load in loads:
-        load.run()
-    time.sleep(Settings().rest_after.total_seconds())
-    session.report(cluster.traffic("an idle namespace"))
+
+    def run_and_rest() -> None:
+        for load in loads:
+            load.run()
+        time.sleep(Settings().rest_after.total_seconds())
+        session.report(cluster.traffic("an idle namespace"))
+
+    run_and_rest()
     spent = Figure("the operator's CPU, with what follows a run's end", "s", [meters.cpu_seconds(pid) - cpu])
     session.report(spent.per(steps, "step").limit(step_cpu.TARGET_MS))
     session.report(Figure("the operator's peak", "MB", [meters.peak_mb(pid)]).limit(_MOST_MB))
     after = Figure("the operator afterwards", "MB", [meters.resident_mb(pid)], {"MB before": round(before)})
     session.report(after.compare(after.median / before, "x its memory before", most=_RETURNED))
+    for number in (2, 3):
+        cluster.clear()
+        run_and_rest()
+        session.report(Figure(f"the operator after round {number}", "MB", [meters.resident_mb(pid)]))
 
 
 def _chain(session: Session) -> Work:
