@@ -1,12 +1,16 @@
-"""What a chain costs, and what becomes of a JobBatch whose journal is lost."""
+"""What a chain costs, and what becomes of a JobBatch whose journal is lost or switched off."""
 
 import asyncio
+from functools import partial
 
-from tests.simulation.batches import Batch
+from backstay import AsyncClient
+from backstay.api import limits
+from backstay.client.connection import Connection
+from tests.simulation.batches import Batch, unfinished
 from tests.simulation.chains import Chain, ChainReferee, submit
-from tests.simulation.directed import find, journalled
+from tests.simulation.directed import find, journalled, simulated
 from tests.simulation.test_journal import remove_head
-from tests.simulation.units import manifest
+from tests.simulation.units import NAMESPACE, manifest
 from tests.simulation.workloads import WORKERS
 
 
@@ -71,3 +75,21 @@ async def test_entries_that_a_lost_journal_carried_join_the_dead_set_and_the_oth
     assert len(links(rig)) == len({*links(rig)}) > len(dead)
     assert {*links(rig), *dead} == {*range(30)}
     assert find(rig, "JobBatch", "b")["status"]["failedItems"] == len(dead)
+
+
+@partial(simulated, journal=(True, False))
+async def test_a_cancel_follows_a_chain_after_the_journal_is_switched_off(rig, monkeypatch):
+    monkeypatch.setattr(limits, "CHAIN_LEDGER", 1500)
+    await begun(rig, 200)
+    assert await rig.until(lambda: links(rig)[1:])
+    first, before = find(rig, "JobBatch", "do-")["metadata"]["name"], links(rig)[-1]
+    rig.kill()
+    rig.start()
+    assert await rig.until(lambda: links(rig)[-1] > before + 20)
+    assert len(rig.store.everything("JobBatch")) < len(links(rig)) / 2
+
+    async with AsyncClient(Connection(rig.store, None, NAMESPACE, rig.clock)) as client:
+        await client.cancel(first)
+    reached = links(rig)[-1]
+    assert await rig.until(lambda: not unfinished(rig, "Job", "JobBatch"))
+    assert links(rig)[-1] <= reached + 2 < 199

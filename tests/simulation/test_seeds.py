@@ -52,6 +52,11 @@ def test_rare_faults_stay_mended(seed):
     assert done.returncode == 0, done.stdout
 
 
+def test_a_cancel_that_meets_the_switching_off_of_the_journal_stops_its_chain():
+    done = simulation("--chains", "--seeds", "1086:1087")
+    assert done.returncode == 0, done.stdout
+
+
 @pytest.mark.parametrize("work", ["--batches", "--chains"])
 def test_the_entries_of_batches_keep_the_promises(work):
     done = simulation(work, "--seeds", "0:40")

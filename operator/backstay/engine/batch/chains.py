@@ -2,7 +2,8 @@
 
 Its links are the entries of a JobBatch that grows by one as each completes. Its status goes to the
 journal with its carriers, so a link costs one commit. A link that does anything else becomes a Job, as any
-entry does, and so does the last that the batch has room for. What that Job enqueues begins a new batch.
+entry does, and so does the last that the batch has room for. What that Job enqueues begins a new batch,
+even once the journal is off, since a cancel follows a chain from batch to batch.
 """
 
 from collections.abc import Iterable, Sequence
@@ -33,6 +34,11 @@ def digest_in(batch: Object) -> str | None:
     return digest if len(ledger.states) == len(ledger.added) + 1 else None
 
 
+def is_link(job: Object) -> bool:
+    """Whether the Job was an entry of a chain's batch."""
+    return names.CHAIN in job["metadata"].get("annotations", ())
+
+
 def next_args(carried: Object, children: Sequence[wire.Child]) -> str | None:
     """The args of the next link, if that is what a carrier's entry has registered."""
     if FOLLOWED_BY in carried and carried[FOLLOWED_BY] == digest_of(children):
@@ -55,4 +61,4 @@ def is_journalled(batch: Object) -> bool:
 
 
 def can_grow(batch: Object) -> bool:
-    return is_journalled(batch) and len(batch["status"]["ledger"]) < limits.CHAIN_LEDGER
+    return bool(digest_in(batch)) and len(batch["status"]["ledger"]) < limits.CHAIN_LEDGER

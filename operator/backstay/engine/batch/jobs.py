@@ -87,6 +87,8 @@ def job_of(batch: Object, position: int, args: Object, first: Handover | None, p
     spawn = new_objects.spawn("Job", entries.name_of(meta.name, position), meta, spec, link, data)
     kept = {key: meta.labels[key] for key in (*passed_on, names.CLIENT) if key in meta.labels}
     spawn.body["metadata"]["labels"] |= {**kept, names.BATCH: meta.name}
+    if digest := chains.digest_in(batch):
+        spawn.body["metadata"]["annotations"][names.CHAIN] = digest
     return spawn
 
 

@@ -78,7 +78,7 @@ class Facts:
     inline_limit: int = 0
     """The most characters of an output that its status may hold. Only a journalled Job's holds any."""
     may_chain: bool = False
-    """The journal is on, and the runner of the attempt that has ended can run a JobBatch's entries."""
+    """The journal is on or the Job is a link, and the runner of the attempt that ended can run entries."""
     moves_artifacts: bool = False
     """The executing attempt's pod has called about its artifacts."""
     bucket_wait: str | None = None

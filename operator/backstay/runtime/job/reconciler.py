@@ -14,6 +14,7 @@ from backstay.api.stored.journal import is_journalled
 from backstay.concurrency import together
 from backstay.engine import journalling
 from backstay.engine.actions import Directive
+from backstay.engine.batch import chains
 from backstay.engine.fanout import batches
 from backstay.engine.job import decide as engine
 from backstay.engine.job.decision import CacheLookup, Decision, Facts, ValueNeeded
@@ -165,7 +166,7 @@ class Jobs:
             taken_at=attempt.taken_at if attempt else None,
             bucket_folder=bucket_keys.outputs(context.cache.lineage(body)[0]) if context.bucket else None,
             inline_limit=_inline_limit(job, live),
-            may_chain=has_chains and (attempt is None or attempt.runs_entries),
+            may_chain=(has_chains or chains.is_link(body)) and (attempt is None or attempt.runs_entries),
             moves_artifacts=bool(attempt and attempt.moves_artifacts),
             bucket_wait=attempt.bucket_wait if attempt else None,
             report=attempt.report if attempt else None,
