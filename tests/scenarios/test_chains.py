@@ -240,3 +240,51 @@ def test_deleting_its_unfinished_link_stops_a_chain(stage):
     stage.backstay.queues.resume("default")
     stage.backstay.drain()
     assert (len(stage.jobs("a")) < 7, stage.backstay.get(batch).phase) == (True, "Cancelled")
+
+
+@pytest.mark.parametrize("kind", ["Job", "JobBatch"], ids=["the link's Job", "the next batch"])
+def test_deleting_its_batch_stops_a_chain_while_this_is_being_created(stage, monkeypatch, kind):
+    monkeypatch.setattr(limits, "CHAIN_LEDGER", 0)
+    stage.script("a", count_to(6))
+    stage.enqueue("a", {"n": 0})
+    stage.backstay.drain(attempts=1)
+    [batch], create = stage.names("JobBatch"), stage.store.create
+
+    async def delete_first(body):
+        if body["kind"] == kind:
+            monkeypatch.setattr(stage.store, "create", create)
+            await stage.store.delete(kinds.JOB_BATCH, stage.backstay.namespace, batch)
+        return await create(body)
+
+    monkeypatch.setattr(stage.store, "create", delete_first)
+    stage.backstay.drain()
+    assert numbers(stage) == [0, 1]
+    [stopped] = stage.backstay.list(phase="Cancelled")
+    stage.backstay.retry(stopped.name)
+    stage.backstay.drain()
+    assert numbers(stage) == list(range(7))
+
+
+def test_a_link_that_is_a_job_outlasts_its_deleted_batch_and_is_the_last(stage):
+    stage.script("a", count_to(6, at={3: Snooze(60)}))
+    stage.enqueue("a", {"n": 0})
+    stage.backstay.advance("5s")
+    stage.delete("JobBatch", *stage.names("JobBatch"))
+    stage.backstay.drain(skip_time=True)
+    assert numbers(stage) == [0, 1, 2, 3, 3]
+
+
+def test_a_replay_resumes_a_chain_whose_batch_is_gone(stage):
+    run(stage, count_to(6, at={3: Discard("no")}))
+    stage.delete("JobBatch", *stage.names("JobBatch"))
+    stage.backstay.dead.replay(all=True)
+    stage.backstay.drain()
+    assert numbers(stage) == [0, 1, 2, 3, 3, 4, 5, 6]
+
+
+def test_a_chain_outlasts_the_ttl_of_its_batches(stage, monkeypatch):
+    monkeypatch.setattr(limits, "CHAIN_LEDGER", 600)
+    stage.script("a", count_to(20, at={8: Snooze(600)}, ttl="1s"))
+    stage.enqueue("a", {"n": 0})
+    stage.backstay.advance("1h")
+    assert (numbers(stage)[-1], stage.names("JobBatch")) == (20, [])

@@ -10,7 +10,7 @@ from backstay.api.stored.entries import State
 from backstay.api.stored.fields import address_of, is_final, owner_of, uid_of
 from backstay.api.stored.ledger import BatchReport, Handover
 from backstay.concurrency import together
-from backstay.engine.batch import chains, jobs
+from backstay.engine.batch import jobs
 from backstay.engine.batch.progress import BatchProgress
 from backstay.engine.fanout import batch_job
 from backstay.outputs import entry_args
@@ -137,14 +137,6 @@ class EntryJobs:
             ):
                 writes.append(context.writer.patch(job, {}, {"cancel": True}))
         await together(writes)
-
-    async def pass_cancel_along_chain(self, batch: Object) -> None:
-        """A batch outlasts the creation of the next, so a cancel that it took before its end reaches that."""
-        if batch["spec"].get("cancel") and not is_final(batch):
-            batches = self._context.cache.named(kinds.JOB_BATCH, batch["metadata"]["namespace"]).values()
-            last = chains.last_of(batch, batches)
-            if not (last["spec"].get("cancel") or is_final(last)):
-                await self._context.writer.patch(last, {}, {"cancel": True})
 
     async def _args(self, batch: Object) -> list[Object]:
         """The cache keeps no args of a finished batch."""

@@ -19,7 +19,7 @@ from backstay.engine.task.resolve import resolve
 from backstay.outputs import entry_args
 from backstay.outputs.value_store import ValueLost
 from backstay.ports import Refused
-from backstay.runtime.batch import family
+from backstay.runtime.batch import chain_stops, family
 from backstay.runtime.batch.carriers import Carriers
 from backstay.runtime.batch.entry_jobs import EntryJobs
 from backstay.runtime.batch.write_pace import WritePace
@@ -157,7 +157,7 @@ class Batches:
         await self._entry_jobs.pass_on_stops(progress)
         await self._entry_jobs.confirm_gone(batch)
         progress.follow_jobs(lookup)
-        await self._entry_jobs.pass_cancel_along_chain(batch)
+        await chain_stops.pass_on_cancel(context, batch)
         progress.take_stops(self._entry_jobs.named_in_deps(batch))
         missing = problem if isinstance(problem, Missing) else None
         carried = (

@@ -13,7 +13,7 @@ from backstay.api.stored.fields import parent_of, uid_of, version_of
 from backstay.api.stored.journal import is_journalled
 from backstay.concurrency import together
 from backstay.engine import journalling
-from backstay.engine.actions import Directive
+from backstay.engine.actions import Create, Directive
 from backstay.engine.batch import chains
 from backstay.engine.fanout import batches
 from backstay.engine.job import decide as engine
@@ -24,6 +24,7 @@ from backstay.engine.scheduling.limits import limit_names
 from backstay.engine.scheduling.slots import Grant
 from backstay.outputs.value_store import ValueLost
 from backstay.ports import LONGEST_REQUEST, Refused
+from backstay.runtime.batch import chain_stops
 from backstay.runtime.batch.entry_jobs import is_one_of_many, is_unrecorded
 from backstay.runtime.core.context import Context, value_labels
 from backstay.runtime.core.workqueue import Urgency, continue_in
@@ -219,7 +220,9 @@ class Jobs:
         if decision.before:
             labels = value_labels(body)
             await together(
-                context.writer.perform(meta.namespace, action, decision.output_owner, labels)
+                chain_stops.create_batch(context, body, action.body)
+                if isinstance(action, Create)
+                else context.writer.perform(meta.namespace, action, decision.output_owner, labels)
                 for action in decision.before
             )
         await self._artifacts.accept(body, before, status)
