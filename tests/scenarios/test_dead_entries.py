@@ -94,9 +94,27 @@ def test_they_are_deleted_without_becoming_jobs(stage):
     assert stage.backstay.get(batch_of(first)).items.failed == 30
     with pytest.raises(NotFound):
         stage.backstay.get(first.name)
-    with pytest.raises(Deleted):
-        first.result()
     assert jobs[0].result() == 0
+
+
+@pytest.mark.parametrize("later", ["0s", "3d"], ids=["at once", "once the batch is pruned"])
+@pytest.mark.parametrize("which", ["standalone", "entry with a Job", "entry without"])
+def test_a_handle_keeps_the_failure_of_what_is_deleted_from_the_dead_set(stage, which, later):
+    jobs, held = failing(stage)
+    if which == "standalone":
+        job = stage.enqueue("a", {"n": 1})
+        stage.backstay.drain()
+    else:
+        job = held[0] if which == "entry without" else next(jobs[n] for n in ODD if jobs[n] not in held)
+    before = job.wait()
+    stage.backstay.dead.delete(all=True)
+    stage.backstay.advance(later)
+    with pytest.raises(JobFailed, match=before.message) as failure:
+        job.result()
+    for after in (failure.value.report, job.wait()):
+        assert (after.phase, after.errors, after.cancel_asked) == ("Discarded", before.errors, False)
+    with pytest.raises(Deleted):
+        job.get()
 
 
 @pytest.mark.parametrize("task", [{}, {"ttl": "1m"}], ids=["pruned", "ttl"])

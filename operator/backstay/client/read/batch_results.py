@@ -95,9 +95,11 @@ class BatchResults:
         body, has_failed = self.batch.body, position in self._failures
         if not ((has_failed or body["spec"].get("cancel")) and "ledger" in body.get("status", ())):
             return False
-        return entries.ledger_of(body).states[position] == (
-            State.DISCARDED if has_failed else State.CANCELLED
-        )
+        state = entries.ledger_of(body).states[position]
+        if has_failed and state == State.JOB_DISCARDED and not self._jobs.get(position):
+            # Deleted from the dead set. Its handle keeps its failure, as that of a Job does.
+            return entries.stop_asked(body, position) == "Delete"
+        return state == (State.DISCARDED if has_failed else State.CANCELLED)
 
     def _trouble(self, position: int) -> Exception | None:
         if self._waiter.is_closed:

@@ -208,7 +208,7 @@ def _body(batch: Object, position: int, labels: Mapping[str, str], status: Objec
             "creationTimestamp": meta["creationTimestamp"],
             "labels": labels,
         },
-        "spec": {**spec, "cancel": True} if entries.stop_asked(batch, position) else spec,
+        "spec": {**spec, "cancel": True} if entries.stop_asked(batch, position) == "Cancel" else spec,
         "status": status,
         ENTRY_OF: {"name": meta["name"], "uid": uid_of(batch), "position": position},
         IS_LINK: names.CHAIN in meta.get("annotations", ()),
@@ -223,7 +223,7 @@ def _status(
     if state == State.COMPLETED and part:
         times = {"startedAt": part.started_at, "finishedAt": part.finished_at}
         return status | {"phase": "Completed", "attempts": 1, "pod": part.pod, **times}
-    if state == State.DISCARDED and part:
+    if state in entries.FAILED and part:
         return status | entry_results.dead_status(part, last)
     if state == State.CANCELLED:
         ending = {"reason": Reason.CANCELLED.value, "message": "it was cancelled"}
