@@ -51,6 +51,14 @@ def test_a_selector_cancels_a_batch_in_one_write(cli, backstay):
     assert [row.phase for row in backstay.list(labels="a=b")] == ["Cancelled"] * 3
 
 
+def test_cancelled_entries_read_as_cancelled(cli, backstay):
+    backstay.cancel("later")
+    backstay.advance("1s")
+    assert "3/3 items, 3 cancelled" in cli("get", "later").stdout
+    items = backstay.get("later").items
+    assert (items.cancelled, items.skipped) == (3, 0)
+
+
 def test_run_follows_a_batch_and_names_its_dead_entries(cli, write):
     batch = resource(
         "JobBatch", "two", task={"worker": "app", "handler": "item"}, args=[{"item": 1}, {"item": "bad"}]

@@ -89,6 +89,8 @@ def bar(items: Items, now: datetime | None) -> Line:
         line.append((f", {items.failed:,} failed", "red"))
     if items.skipped:
         line.append((f", {items.skipped:,} skipped", "dim"))
+    if items.cancelled:
+        line.append((f", {items.cancelled:,} cancelled", "dim"))
     if now and items.started_at and now > items.started_at and 0 < items.done < items.total:
         each = (now - items.started_at) / items.done
         rate = items.done / (now - items.started_at).total_seconds()

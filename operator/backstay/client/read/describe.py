@@ -97,7 +97,8 @@ def _entries(batch: Object) -> Items:
     total, failed = len(ledger.states), ledger.count(entries.FAILED)
     completed = ledger.count(entries.State.COMPLETED + entries.State.JOB_COMPLETED)
     stopped = total - completed - failed - ledger.count(entries.UNFINISHED)
-    return Items(total, completed, failed, moment(batch.get("status", {}).get("startedAt")), skipped=stopped)
+    started_at = moment(batch.get("status", {}).get("startedAt"))
+    return Items(total, completed, failed, started_at, cancelled=stopped)
 
 
 def declared_step(step: Declared, task: Object) -> StepReport:

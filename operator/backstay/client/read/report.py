@@ -78,11 +78,13 @@ class Items(View):
     secret: bool = False
     """Whether its items' results are stored as Secrets."""
     skipped: int = 0
-    """Items whose `when` was false, or entries of a JobBatch that were cancelled or deleted."""
+    """Items whose `when` was false."""
+    cancelled: int = 0
+    """Entries of a JobBatch that were cancelled, or deleted before they ended."""
 
     @property
     def done(self) -> int:
-        return self.succeeded + self.failed + self.skipped
+        return self.succeeded + self.failed + self.skipped + self.cancelled
 
 
 @dataclass(frozen=True, slots=True)

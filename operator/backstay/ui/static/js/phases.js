@@ -87,18 +87,18 @@ export function itemCount(number, kind) {
   return kind === "JobBatch" ? plural(number, "entry", "entries") : plural(number, "item");
 }
 
-/** A JobBatch counts its cancelled entries in `skipped`. */
-export function itemsText({ total, succeeded, failed, skipped = 0 }, kind) {
-  const left = kind === "JobBatch" ? "cancelled" : "skipped";
-  const notes = (failed ? `, ${count(failed)} failed` : "") + (skipped ? `, ${count(skipped)} ${left}` : "");
-  return `${count(succeeded + failed + skipped)} of ${itemCount(total, kind)}${notes}`;
+export function itemsText({ total, succeeded, failed, skipped = 0, cancelled = 0 }, kind) {
+  const notes = Object.entries({ failed, skipped, cancelled })
+    .map(([ending, number]) => (number ? `, ${count(number)} ${ending}` : ""))
+    .join("");
+  return `${count(succeeded + failed + skipped + cancelled)} of ${itemCount(total, kind)}${notes}`;
 }
 
 export function itemsMeter(items, kind) {
   return meter(
     items.total,
     [
-      ["tone-good", items.succeeded + (items.skipped ?? 0)],
+      ["tone-good", items.succeeded + (items.skipped ?? 0) + (items.cancelled ?? 0)],
       ["tone-bad", items.failed],
     ],
     itemsText(items, kind),
