@@ -6,6 +6,7 @@ import pytest
 
 from backstay import Deleted, JobFailed, NotFound
 from backstay.api import limits
+from backstay.runtime.core.cache import Cache
 from backstay_worker import Discard
 from tests.scenarios.stage import ONCE, ending
 from tests.scenarios.test_job_batch import batch_of, many, stage
@@ -73,6 +74,15 @@ def test_one_is_retried_under_its_key(stage):
     assert job.result() == jobs.index(job)
     assert (stage.calls[-1].job.key, stage.calls[-1].job.attempt, len(stage.calls)) == (job.uid, 2, 61)
     assert len(stage.backstay.dead.list()) == 29
+
+
+def test_a_replay_of_one_looks_for_no_job_of_the_others(stage, monkeypatch):
+    _, [chosen, *others] = failing(stage)
+    get, looked_for = Cache.get, set()
+    monkeypatch.setattr(Cache, "get", lambda *given: looked_for.add(given[-1]) or get(*given))
+    chosen.retry()
+    stage.backstay.drain()
+    assert looked_for & {job.name for job in (chosen, *others)} == {chosen.name}
 
 
 def test_all_are_replayed_once_each(stage, monkeypatch):

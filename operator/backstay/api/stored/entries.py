@@ -1,6 +1,7 @@
 """A JobBatch's record of its entries, and how an entry is named."""
 
 import re
+from collections.abc import Iterable
 from datetime import datetime
 from enum import StrEnum
 from functools import lru_cache
@@ -17,7 +18,8 @@ from backstay.api.stored.fields import is_dead, label, uid_of
 from backstay_worker import wire
 
 name_of = wire.entry_name
-_NAME = re.compile(r"(.+)-(0|[1-9][0-9]{0,3})")
+_POSITION = re.compile("0|[1-9][0-9]{0,3}")
+_NAME = re.compile(f"(.+)-({_POSITION.pattern})")
 
 
 class State(StrEnum):
@@ -78,6 +80,11 @@ class EntryLedger(Model):
 
     def positions(self, states: str) -> list[int]:
         return [found.start() for found in re.finditer(f"[{re.escape(states)}]", self.states)]
+
+    def among(self, positions: Iterable[int], states: str) -> list[int]:
+        """Those of the positions whose entries are in these states, in order."""
+        own = self.states
+        return sorted(at for at in positions if at < len(own) and own[at] in states)
 
     def parts_of(self, position: int) -> list[Part]:
         """Those that may have the entry's result, newest first."""
@@ -140,8 +147,12 @@ def stop_asked(batch: Object, position: int) -> str | None:
 
 def stopped(batch: Object, ledger: EntryLedger, states: str, how: str) -> list[int]:
     """The positions of the entries in those states for which `spec.stop` asks that."""
-    asked = batch["spec"].get("stop")
-    return [at for at in ledger.positions(states) if asked.get(str(at)) == how] if asked else []
+    asked = batch["spec"].get("stop") or {}
+    # Either can be thousands, so it goes through the fewer.
+    if len(asked) < ledger.count(states):
+        named = (int(key) for key, each in asked.items() if each == how and _POSITION.fullmatch(key))
+        return ledger.among(named, states)
+    return [at for at in ledger.positions(states) if asked.get(str(at)) == how]
 
 
 def labels_of(batch: Object) -> dict[str, str]:

@@ -107,7 +107,8 @@ class BatchProgress:
         job = lookup(kinds.JOB, entries.name_of(self.batch["metadata"]["name"], position))
         return job if job and entries.was_entry(job, self.batch, position) else None
 
-    def follow_jobs(self, lookup: Lookup) -> None:
+    def follow_jobs(self, lookup: Lookup, with_jobs: Iterable[int]) -> None:
+        """`with_jobs` has the position of every entry that has a Job, and may have others."""
         states, leaving = list(self.ledger.states), self.ledger.count(State.LEAVING)
         for position in self.ledger.positions(State.LEAVING + State.JOB):
             if job := self.own_job(lookup, position):
@@ -117,7 +118,7 @@ class BatchProgress:
         self.ledger.states = "".join(states)
         # A client learns from the batch that it can follow an entry's Job.
         self.must_store |= bool(leaving) and not self.ledger.count(State.LEAVING)
-        dead = ((at, self.own_job(lookup, at)) for at in self.ledger.positions(State.DISCARDED))
+        dead = ((at, self.own_job(lookup, at)) for at in self.ledger.among(with_jobs, State.DISCARDED))
         self._set((at for at, job in dead if job and "phase" in job.get("status", ())), State.JOB_DISCARDED)
 
     def make_jobs(self) -> None:

@@ -16,6 +16,7 @@ from backstay.engine.fanout import batch_job
 from backstay.outputs import entry_args
 from backstay.outputs.value_store import ValueLost
 from backstay.ports import NotFound
+from backstay.runtime.batch.job_index import JobIndex
 from backstay.runtime.core.context import Context
 from backstay.runtime.core.workqueue import Urgency, continue_in
 from backstay.runtime.journal.records import journal_lost
@@ -67,6 +68,7 @@ def _place_of(context: Context, job: Object) -> tuple[Object, int] | None:
 class EntryJobs:
     def __init__(self, context: Context) -> None:
         self._context = context
+        self.index = JobIndex(context.cache)
 
     def named_in_deps(self, batch: Object) -> list[int]:
         meta = batch["metadata"]
@@ -75,10 +77,10 @@ class EntryJobs:
     def wake_unrecorded(self, batch: Object, newer: Object | None) -> None:
         """Wake the Jobs that this version of the batch kept from starting."""
         cache, meta, ledger = self._context.cache, batch["metadata"], entries.ledger_of(batch)
-        still_dead = []
+        held, still_dead = ledger.among(self.index.positions(batch), State.LEAVING + State.DISCARDED), []
         if newer and "deletionTimestamp" not in newer["metadata"]:
-            still_dead = entries.ledger_of(newer).positions(State.DISCARDED)
-        for position in sorted({*ledger.positions(State.LEAVING + State.DISCARDED)} - {*still_dead}):
+            still_dead = entries.ledger_of(newer).among(held, State.DISCARDED)
+        for position in sorted({*held} - {*still_dead}):
             if job := cache.get(kinds.JOB, meta["namespace"], entries.name_of(meta["name"], position)):
                 self._context.wake(uid_of(job))
 

@@ -156,7 +156,7 @@ class Batches:
         await self._carriers.collect(progress, task)
         await self._entry_jobs.pass_on_stops(progress)
         await self._entry_jobs.confirm_gone(batch)
-        progress.follow_jobs(lookup)
+        progress.follow_jobs(lookup, self._entry_jobs.index.positions(batch))
         await chain_stops.pass_on_cancel(context, batch)
         progress.take_stops(self._entry_jobs.named_in_deps(batch))
         missing = problem if isinstance(problem, Missing) else None
