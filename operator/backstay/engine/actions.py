@@ -40,8 +40,8 @@ class Spawn:
 
 
 @dataclass(frozen=True, slots=True)
-class Create:
-    """Create an API object just as it is."""
+class BeginChain:
+    """Create the JobBatch that holds a chain's next links."""
 
     body: Object
 
@@ -56,4 +56,4 @@ class Ask:
     spec: Object | None = None
 
 
-Action = Save | Spawn | Create | Ask
+Action = Save | Spawn | Ask

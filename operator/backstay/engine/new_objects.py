@@ -6,7 +6,7 @@ from backstay.api.resources.job import JobSpec
 from backstay.api.resources.link import Link
 from backstay.api.resources.task import WorkerSpec
 from backstay.api.stored import values
-from backstay.engine.actions import Create, Spawn
+from backstay.engine.actions import BeginChain, Spawn
 
 _COPIED = {*WorkerSpec.model_fields, "artifacts"} - {"args", "args_json"}
 _INHERITED_ANNOTATIONS = (names.TRACEPARENT, names.SCHEDULED_AT)
@@ -73,7 +73,7 @@ def detached(creator: Metadata, child: Object, *identity: object) -> Spawn:
     return spawn("Job", name, creator, spec, link, child["data"], worker=child["worker"])
 
 
-def chain(creator: Metadata, first: Spawn, digest: str) -> Create:
+def chain(creator: Metadata, first: Spawn, digest: str) -> BeginChain:
     """The JobBatch of a chain, in place of the Job that would be its first link."""
     meta, task = first.body["metadata"], without(first.body["spec"], "link")
     follows = {names.FOLLOWS: creator.labels[names.BATCH]} if names.BATCH in creator.labels else {}
@@ -85,7 +85,7 @@ def chain(creator: Metadata, first: Spawn, digest: str) -> Create:
     }
     args = values.pack(values.dumps([values.loads(first.data)["args"]]))
     spec = {"task": task, "argsJson": args} | ({"ttl": task["ttl"]} if "ttl" in task else {})
-    return Create({**first.body, "kind": kinds.JOB_BATCH.name, "metadata": metadata, "spec": spec})
+    return BeginChain({**first.body, "kind": kinds.JOB_BATCH.name, "metadata": metadata, "spec": spec})
 
 
 def worker_name(spec: JobSpec, metadata: Metadata) -> str | None:

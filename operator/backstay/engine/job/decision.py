@@ -13,7 +13,7 @@ from backstay.api.resources.job import Job, JobPhase, JobSpec, JobStatus
 from backstay.api.resources.link import Link
 from backstay.api.resources.status import Reason
 from backstay.api.stored import values
-from backstay.engine.actions import Action, Directive, Save
+from backstay.engine.actions import Action, BeginChain, Directive, Save
 from backstay.engine.process import Process
 from backstay.engine.scheduling.serial_keys import SerialKeys
 from backstay.engine.scheduling.slots import Admission, PodProblem
@@ -114,7 +114,7 @@ class Decision:
     task: JobSpec
     """The spec, with its worker's defaults once they are known."""
     status: JobStatus
-    before: list[Action] = field(default_factory=list)
+    before: list[Action | BeginChain] = field(default_factory=list)
     order: Literal["Launch", "Collect", "Stop"] | None = None
     """What to do about the executing attempt. A handler needs no order: its runner polls for it."""
     to_cache: CacheEntry | None = None

@@ -10,7 +10,7 @@ from backstay.api.stored import values
 from backstay.api.stored.fields import address_of, is_final, owner_of, parent_of, uid_of, version_of
 from backstay.api.stored.journal import is_journalled
 from backstay.engine import journalling
-from backstay.engine.actions import Action, Ask, Create, Save, Spawn
+from backstay.engine.actions import Action, Ask, Save, Spawn
 from backstay.outputs.value_store import ValueStore
 from backstay.ports import (
     LONGEST_REQUEST,
@@ -105,8 +105,6 @@ class Writer:
             await self._value_store.write(namespace, action.reference, action.text, action.owner, labels)
         elif isinstance(action, Spawn):
             await self._spawn(namespace, action, value_owner, labels)
-        elif isinstance(action, Create):
-            await self.create(action.body)
         else:
             await self._ask(namespace, action)
 

@@ -13,7 +13,7 @@ from backstay.api.stored.fields import parent_of, uid_of, version_of
 from backstay.api.stored.journal import is_journalled
 from backstay.concurrency import together
 from backstay.engine import journalling
-from backstay.engine.actions import Create, Directive
+from backstay.engine.actions import BeginChain, Directive
 from backstay.engine.batch import chains
 from backstay.engine.fanout import batches
 from backstay.engine.job import decide as engine
@@ -221,7 +221,7 @@ class Jobs:
             labels = value_labels(body)
             await together(
                 chain_stops.create_batch(context, body, action.body)
-                if isinstance(action, Create)
+                if isinstance(action, BeginChain)
                 else context.writer.perform(meta.namespace, action, decision.output_owner, labels)
                 for action in decision.before
             )
