@@ -234,6 +234,26 @@ def test_a_cancel_that_comes_as_the_next_batch_is_made_reaches_that(stage, monke
     )
 
 
+def test_the_batch_after_a_cancelled_one_is_cancelled_from_its_creation(stage, monkeypatch):
+    monkeypatch.setattr(limits, "CHAIN_LEDGER", 0)
+    stage.script("a", count_to(30))
+    stage.enqueue("a", {"n": 0})
+    stage.backstay.drain(attempts=1)
+    [batch], create, created = stage.names("JobBatch"), stage.store.create, []
+
+    async def cancel_as_the_link_becomes_a_job(body):
+        if body["kind"] == "Job":
+            await stage.store.patch(
+                kinds.JOB_BATCH, stage.backstay.namespace, batch, {"spec": {"cancel": True}}
+            )
+        created.append(body)
+        return await create(body)
+
+    monkeypatch.setattr(stage.store, "create", cancel_as_the_link_becomes_a_job)
+    stage.backstay.drain(attempts=10)
+    assert [body["spec"].get("cancel") for body in created if body["kind"] == "JobBatch"] == [True]
+
+
 def test_deleting_its_unfinished_link_stops_a_chain(stage):
     batch = paused_at_the_third(stage)
     stage.backstay.delete(stage.backstay.list()[-1].name)

@@ -52,8 +52,9 @@ def test_rare_faults_stay_mended(seed):
     assert done.returncode == 0, done.stdout
 
 
-def test_a_cancel_that_meets_the_switching_off_of_the_journal_stops_its_chain():
-    done = simulation("--chains", "--seeds", "1086:1087")
+@pytest.mark.parametrize("seed", [1086, 2854], ids=["switched off", "refused"])
+def test_a_cancel_stops_its_chain_while_the_journal_is(seed):
+    done = simulation("--chains", "--seeds", f"{seed}:{seed + 1}")
     assert done.returncode == 0, done.stdout
 
 

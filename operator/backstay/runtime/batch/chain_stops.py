@@ -14,23 +14,26 @@ async def pass_on_cancel(context: Context, batch: Object) -> None:
 
 
 async def create_batch(context: Context, creator: Object, batch: Object) -> None:
-    """Create the batch for what a Job has enqueued. It is cancelled if the one before has been deleted."""
+    """Create the batch for what a Job has enqueued. It is cancelled if the one before has been stopped."""
     # The cache can lag either way. This look keeps a link from starting, and the next one misses nothing.
-    is_cached = context.cache.by_uid(_batch_uid(creator)) is not None
-    if not is_cached and await _has_lost_its_batch(context, creator):
+    if _is_stopped(context.cache.by_uid(_batch_uid(creator))) and await _is_last_link(context, creator):
         batch = {**batch, "spec": {**batch["spec"], "cancel": True}}
     created = await context.writer.create(batch)
-    if await _has_lost_its_batch(context, creator):
+    if await _is_last_link(context, creator):
         await _cancel_last(context, context.cache.by_uid(uid_of(created)) or created)
 
 
-async def _has_lost_its_batch(context: Context, job: Object) -> bool:
+async def _is_last_link(context: Context, job: Object) -> bool:
     """A batch does not end before its link's first end, so until a replay it cannot have been pruned."""
     if not chains.is_link(job) or job["status"].get("replays"):
         return False
     namespace, name = job["metadata"]["namespace"], job["metadata"]["name"].rpartition("-")[0]
     batch = await context.store.get(kinds.JOB_BATCH, namespace, name)
-    return batch is None or uid_of(batch) != _batch_uid(job) or "deletionTimestamp" in batch["metadata"]
+    return _is_stopped(batch if batch and uid_of(batch) == _batch_uid(job) else None)
+
+
+def _is_stopped(batch: Object | None) -> bool:
+    return batch is None or "deletionTimestamp" in batch["metadata"] or bool(batch["spec"].get("cancel"))
 
 
 def _batch_uid(link: Object) -> str | None:
