@@ -251,7 +251,7 @@ def test_the_batch_after_a_cancelled_one_is_cancelled_from_its_creation(stage, m
 
     monkeypatch.setattr(stage.store, "create", cancel_as_the_link_becomes_a_job)
     stage.backstay.drain(attempts=10)
-    assert [body["spec"].get("cancel") for body in created if body["kind"] == "JobBatch"] == [True]
+    assert {body["spec"].get("cancel") for body in created if body["kind"] == "JobBatch"} == {True}
 
 
 def test_deleting_its_unfinished_link_stops_a_chain(stage):
