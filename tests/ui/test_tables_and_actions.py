@@ -78,6 +78,23 @@ def test_delete_all_takes_only_the_jobs_that_the_dialog_listed(idle, page):
     assert dead(idle) == {*"axy"}
 
 
+def test_only_delete_all_waits_for_a_listing_and_says_so(idle, page):
+    add(idle, "ab")
+    idle.show(page, "dead")
+    held = []
+    page.route(re.compile(r"/api/dead(\?|$)"), lambda route: held.append(route), times=1)
+    page.get_by_label("Select a", exact=True).check()
+    button(page, "Delete 1 selected").click()
+    agree(page, "Delete 1 Job")
+    button(page, "Delete all").click()
+    expect(page.get_by_text("Listing the Jobs")).to_be_visible()
+    expect(button(page, "Delete all")).to_be_disabled()
+    [listing] = held
+    listing.continue_()
+    agree(page, "Delete 1 Job")
+    assert dead(idle) == set()
+
+
 def test_rows_ticked_on_two_pages_are_all_deleted(idle, page):
     add(idle, [f"job-{n:02}" for n in range(60)])
     idle.show(page, "dead")

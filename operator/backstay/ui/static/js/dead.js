@@ -23,7 +23,9 @@ const VERBS = {
     danger: true,
   },
 };
-const ticked = new Set();
+/** The ticked rows, by UID. */
+const ticked = new Map();
+let isListing = false;
 
 export function deadPage({ params }) {
   const feed = live("tables/dead", {}, { filter: params });
@@ -51,12 +53,13 @@ function buttons({ data: { total, filter } }) {
       {
         key: verb,
         class: look,
-        disabled: !ticked.size && !total,
+        disabled: isListing || (!ticked.size && !total),
         onclick: () => askAbout(verb, filter).catch((error) => notify(error.message)),
       },
       `${verb} ${which}`,
     );
   return [
+    isListing && h("span", { key: "listing" }, "Listing the Jobs…"),
     ticked.size > 0 && h("button", { key: "clear", onclick: untick }, "Clear"),
     button("Replay", "primary"),
     button("Delete"),
@@ -68,11 +71,21 @@ function untick() {
   redraw();
 }
 
+/** Thousands of Jobs take seconds. */
+async function listAll(filter) {
+  isListing = true;
+  redraw();
+  try {
+    return await read(`dead${query(filter)}`);
+  } finally {
+    isListing = false;
+    redraw();
+  }
+}
+
 /** The Jobs are fixed, by UID, before the question is put. */
 async function askAbout(verb, filter) {
-  const jobs = ticked.size
-    ? (await read("dead")).filter((job) => ticked.has(job.uid))
-    : await read(`dead${query(filter)}`);
+  const jobs = ticked.size ? [...ticked.values()] : await listAll(filter);
   if (!jobs.length) return (untick(), notify("They have already left the dead set"));
   const { past, ...question } = VERBS[verb];
   const more = jobs.length > NAMED ? ` and ${count(jobs.length - NAMED)} more` : "";
@@ -94,7 +107,7 @@ async function askAbout(verb, filter) {
 function tick(label, jobs) {
   const number = jobs.filter((job) => ticked.has(job.uid)).length;
   function onchange(event) {
-    for (const { uid } of jobs) event.target.checked ? ticked.add(uid) : ticked.delete(uid);
+    for (const job of jobs) event.target.checked ? ticked.set(job.uid, job) : ticked.delete(job.uid);
     redraw();
   }
   return h("input", {
