@@ -1,11 +1,12 @@
 """Jobs that each enqueue their own handler run as the entries of a JobBatch that grows in the journal."""
 
+import itertools
 from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
-from backstay import JobFailed
+from backstay import JobFailed, WrongState
 from backstay.api import kinds, limits, names
 from backstay.testing import Sandbox, sandbox
 from backstay_worker import Discard, Snooze
@@ -252,6 +253,43 @@ def test_the_batch_after_a_cancelled_one_is_cancelled_from_its_creation(stage, m
     monkeypatch.setattr(stage.store, "create", cancel_as_the_link_becomes_a_job)
     stage.backstay.drain(attempts=10)
     assert {body["spec"].get("cancel") for body in created if body["kind"] == "JobBatch"} == {True}
+
+
+@pytest.mark.parametrize("ledger", [0, 16_000], ids=["as a Job", "as an entry"])
+def test_cancelling_a_link_that_has_completed_stops_its_chain(stage, monkeypatch, ledger):
+    monkeypatch.setattr(limits, "CHAIN_LEDGER", ledger)
+    stage.script("a", count_to(30))
+    stage.enqueue("a", {"n": 0})
+    stage.backstay.drain(attempts=5)
+    stage.backstay.cancel(link := stage.jobs("a")[1].name)
+    stage.backstay.drain()
+    assert (len(stage.jobs("a")) <= 6, stage.backstay.get(link).phase) == (True, "Completed")
+    with pytest.raises(WrongState, match="nothing to cancel"):
+        stage.backstay.cancel(link)
+
+
+def test_a_cancel_reaches_a_next_batch_that_is_always_being_written(stage, monkeypatch):
+    monkeypatch.setattr(limits, "CHAIN_LEDGER", 0)
+    stage.script("a", count_to(30))
+    stage.enqueue("a", {"n": 0})
+    stage.backstay.drain(attempts=1)
+    [first], namespace = stage.names("JobBatch"), stage.backstay.namespace
+    create, patch, writes = stage.store.create, stage.store.patch, itertools.count()
+
+    async def cancel_first(body):
+        if body["kind"] == "JobBatch":
+            await patch(kinds.JOB_BATCH, namespace, first, {"spec": {"cancel": True}})
+        return await create(body)
+
+    async def write_first(kind, namespace, name, change):
+        if kind is kinds.JOB_BATCH and "spec" in change:
+            await patch(kind, namespace, name, {"metadata": {"annotations": {"n": str(next(writes))}}})
+        return await patch(kind, namespace, name, change)
+
+    monkeypatch.setattr(stage.store, "create", cancel_first)
+    monkeypatch.setattr(stage.store, "patch", write_first)
+    stage.backstay.drain(attempts=10)
+    assert (numbers(stage), stage.backstay.list("jobbatch")[-1].phase) == ([0, 1], "Cancelled")
 
 
 def test_deleting_its_unfinished_link_stops_a_chain(stage):

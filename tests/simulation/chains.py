@@ -8,6 +8,7 @@ from unittest import mock
 
 from backstay import AsyncClient, NotFound, WrongState
 from backstay.api import limits, names
+from backstay.api.stored import entries
 from backstay.client.connection import Connection
 from tests.simulation import loop, sizes
 from tests.simulation.batches import SCRIPTS, Batch, BatchReferee, clear, set_up, storm, unfinished
@@ -98,9 +99,11 @@ async def _command(rig, client, dice, chain):
     if rows := await client.list("job" if "link" in command else "jobbatch", labels=labels):
         rig.trace("user", f"{command}: {rows[-1].name}")
         chain.is_deleted |= "delete" in command
+        # The first Job is in no batch, and nor is any while the journal is off or the runner is old.
+        is_in_chain = "batch" in command or entries.split_name(rows[-1].name)
         with suppress(NotFound, WrongState):
             await (client.cancel if "cancel" in command else client.delete)(rows[-1].name)
-            if command == "cancel a batch" and chain.cancelled_at is None:
+            if "cancel" in command and is_in_chain and chain.cancelled_at is None:
                 chain.cancelled_at = len({each.item for each in rig.record.under(chain)})
 
 

@@ -36,12 +36,14 @@ async def stop(objects: Namespace, chosen: Iterable[Object], how: str) -> list[t
 
 
 async def cancel_chain(objects: Namespace, body: Object) -> bool:
-    """For a chain's batch or its unfinished link. Returns whether there was a chain to stop.
+    """For a chain's batch or link. Returns whether there was a chain to stop.
 
     It may be many links further on, so the cancel follows it until a batch takes that before its end.
     """
-    if body.get(IS_LINK) and not is_final(body):
+    if body.get(IS_LINK):
         body = await objects.find(Ref(kinds.JOB_BATCH.name, body[ENTRY_OF]["name"], body[ENTRY_OF]["uid"]))
+    elif body["kind"] == kinds.JOB.name and chains.is_link(body):
+        body = await objects.get(kinds.JOB_BATCH, *chains.batch_of(body)) or body
     while body["kind"] == kinds.JOB_BATCH.name and chains.digest_in(body):
         if not (is_final(body) or is_final(await objects.patch(body, {"spec": {"cancel": True}}))):
             return True

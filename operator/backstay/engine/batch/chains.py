@@ -36,7 +36,13 @@ def digest_in(batch: Object) -> str | None:
 
 def is_link(job: Object) -> bool:
     """Whether the Job was an entry of a chain's batch."""
-    return names.CHAIN in job["metadata"].get("annotations", ())
+    return {names.CHAIN, names.CREATOR}.issubset(job["metadata"].get("annotations", ()))
+
+
+def batch_of(link: Object) -> tuple[str, str]:
+    """The name and UID of the batch whose entry this Job was."""
+    meta = link["metadata"]
+    return meta["name"].rpartition("-")[0], meta["annotations"][names.CREATOR]
 
 
 def next_args(carried: Object, children: Sequence[wire.Child]) -> str | None:

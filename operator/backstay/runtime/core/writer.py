@@ -67,6 +67,14 @@ class Writer:
             return self._members.patch(body, patch)
         return await self._written(body, self._store.patch(*address_of(body), patch))
 
+    async def cancel(self, root: Object) -> Object:
+        """Whatever its version, since a busy JobBatch's own writes would keep winning against this one."""
+        patch = {"metadata": {"uid": uid_of(root)}, "spec": {"cancel": True}}
+        written = await self._written(root, self._store.patch(*address_of(root), patch))
+        # Its own pass may have sent a status while this reply was on its way.
+        self._fenced.discard(uid_of(root))
+        return written
+
     async def finalizer(self, body: Object, name: str, *, wanted: bool) -> Object:
         held = body["metadata"].get("finalizers", [])
         if (name in held) == wanted or is_journalled(uid_of(body)):
