@@ -103,6 +103,8 @@ def test_an_action_rides_out_an_outage_that_begins_under_it_and_none_starts_in_o
         relay.cut()
         button(dialog(page), "Approve").click()
         expect(dialog(page).get_by_role("alert")).to_contain_text("does not answer. Nothing was changed")
+        # It is drawn a frame after the dialog, and must not be taken for that of the next outage.
+        expect(banner).to_contain_text("The cluster does not answer")
         relay.restore()
         expect(banner).to_have_count(0)
 
