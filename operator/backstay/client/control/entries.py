@@ -42,8 +42,8 @@ async def cancel_chain(objects: Namespace, body: Object) -> bool:
     """
     if body.get(IS_LINK):
         body = await objects.find(Ref(kinds.JOB_BATCH.name, body[ENTRY_OF]["name"], body[ENTRY_OF]["uid"]))
-    elif body["kind"] == kinds.JOB.name and chains.is_link(body):
-        body = await objects.get(kinds.JOB_BATCH, *chains.batch_of(body)) or body
+    elif body["kind"] == kinds.JOB.name and (batch := chains.batch_of(body)):
+        body = await objects.get(kinds.JOB_BATCH, *batch) or body
     while body["kind"] == kinds.JOB_BATCH.name and chains.digest_in(body):
         if not (is_final(body) or is_final(await objects.patch(body, {"spec": {"cancel": True}}))):
             return True

@@ -34,15 +34,12 @@ def digest_in(batch: Object) -> str | None:
     return digest if len(ledger.states) == len(ledger.added) + 1 else None
 
 
-def is_link(job: Object) -> bool:
-    """Whether the Job was an entry of a chain's batch."""
-    return {names.CHAIN, names.CREATOR}.issubset(job["metadata"].get("annotations", ()))
-
-
-def batch_of(link: Object) -> tuple[str, str]:
-    """The name and UID of the batch whose entry this Job was."""
-    meta = link["metadata"]
-    return meta["name"].rpartition("-")[0], meta["annotations"][names.CREATOR]
+def batch_of(job: Object) -> tuple[str, str] | None:
+    """If the Job was an entry of a chain's batch, the name and UID of that."""
+    annotations, place = job["metadata"].get("annotations", {}), entries.split_name(job["metadata"]["name"])
+    if place and names.CHAIN in annotations and names.CREATOR in annotations:
+        return place[0], annotations[names.CREATOR]
+    return None
 
 
 def next_args(carried: Object, children: Sequence[wire.Child]) -> str | None:

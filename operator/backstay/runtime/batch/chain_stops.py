@@ -16,10 +16,10 @@ async def pass_on_cancel(context: Context, batch: Object) -> None:
 async def create_batch(context: Context, creator: Object, batch: Object) -> None:
     """Create the batch for what a Job has enqueued. It is cancelled if the one before has been stopped."""
     # A batch does not end before its link's first end, so until a replay it cannot have been pruned.
-    if not chains.is_link(creator) or creator["status"].get("replays"):
+    if (before := chains.batch_of(creator)) is None or creator["status"].get("replays"):
         await context.writer.create(batch)
         return
-    name, uid = chains.batch_of(creator)
+    name, uid = before
 
     async def is_stopped() -> bool:
         earlier = await context.store.get(kinds.JOB_BATCH, creator["metadata"]["namespace"], name)

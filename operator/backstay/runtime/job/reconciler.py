@@ -167,7 +167,7 @@ class Jobs:
             taken_at=attempt.taken_at if attempt else None,
             bucket_folder=bucket_keys.outputs(context.cache.lineage(body)[0]) if context.bucket else None,
             inline_limit=_inline_limit(job, live),
-            may_chain=(has_chains or chains.is_link(body)) and (attempt is None or attempt.runs_entries),
+            may_chain=bool(has_chains or chains.batch_of(body)) and (attempt is None or attempt.runs_entries),
             moves_artifacts=bool(attempt and attempt.moves_artifacts),
             bucket_wait=attempt.bucket_wait if attempt else None,
             report=attempt.report if attempt else None,
