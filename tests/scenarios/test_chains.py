@@ -213,21 +213,30 @@ def test_a_cancel_stops_the_chain_wherever_it_has_got_to(stage, monkeypatch, kin
     assert stage.backstay.list("jobbatch")[-1].phase == "Cancelled"
 
 
-def test_a_cancel_that_comes_as_the_next_batch_is_made_reaches_that(stage, monkeypatch):
+def stop_the_first_batch(stage, monkeypatch, how, *, creating, last=30):
+    """Begin a chain of one-link batches, and cancel or delete the first just before that kind is created.
+
+    Returns a list that gains each object that is created from now on.
+    """
     monkeypatch.setattr(limits, "CHAIN_LEDGER", 0)
-    stage.script("a", count_to(30))
+    stage.script("a", count_to(last))
     stage.enqueue("a", {"n": 0})
     stage.backstay.drain(attempts=1)
-    [batch], create = stage.names("JobBatch"), stage.store.create
+    [batch], store, created = stage.names("JobBatch"), stage.store, []
+    address, create, patch = (kinds.JOB_BATCH, stage.backstay.namespace, batch), store.create, store.patch
 
-    async def cancel_first(body):
-        if body["kind"] == "JobBatch":
-            await stage.store.patch(
-                kinds.JOB_BATCH, stage.backstay.namespace, batch, {"spec": {"cancel": True}}
-            )
+    async def stop_first(body):
+        created.append(body)
+        if body["kind"] == creating and [each["kind"] for each in created].count(creating) == 1:
+            await (patch(*address, {"spec": {"cancel": True}}) if how == "cancel" else store.delete(*address))
         return await create(body)
 
-    monkeypatch.setattr(stage.store, "create", cancel_first)
+    monkeypatch.setattr(store, "create", stop_first)
+    return created
+
+
+def test_a_cancel_that_comes_as_the_next_batch_is_made_reaches_that(stage, monkeypatch):
+    stop_the_first_batch(stage, monkeypatch, "cancel", creating="JobBatch")
     stage.backstay.drain(attempts=10)
     assert (numbers(stage), [row.phase for row in stage.backstay.list("jobbatch")]) == (
         [0, 1],
@@ -236,21 +245,7 @@ def test_a_cancel_that_comes_as_the_next_batch_is_made_reaches_that(stage, monke
 
 
 def test_the_batch_after_a_cancelled_one_is_cancelled_from_its_creation(stage, monkeypatch):
-    monkeypatch.setattr(limits, "CHAIN_LEDGER", 0)
-    stage.script("a", count_to(30))
-    stage.enqueue("a", {"n": 0})
-    stage.backstay.drain(attempts=1)
-    [batch], create, created = stage.names("JobBatch"), stage.store.create, []
-
-    async def cancel_as_the_link_becomes_a_job(body):
-        if body["kind"] == "Job":
-            await stage.store.patch(
-                kinds.JOB_BATCH, stage.backstay.namespace, batch, {"spec": {"cancel": True}}
-            )
-        created.append(body)
-        return await create(body)
-
-    monkeypatch.setattr(stage.store, "create", cancel_as_the_link_becomes_a_job)
+    created = stop_the_first_batch(stage, monkeypatch, "cancel", creating="Job")
     stage.backstay.drain(attempts=10)
     assert {body["spec"].get("cancel") for body in created if body["kind"] == "JobBatch"} == {True}
 
@@ -269,24 +264,14 @@ def test_cancelling_a_link_that_has_completed_stops_its_chain(stage, monkeypatch
 
 
 def test_a_cancel_reaches_a_next_batch_that_is_always_being_written(stage, monkeypatch):
-    monkeypatch.setattr(limits, "CHAIN_LEDGER", 0)
-    stage.script("a", count_to(30))
-    stage.enqueue("a", {"n": 0})
-    stage.backstay.drain(attempts=1)
-    [first], namespace = stage.names("JobBatch"), stage.backstay.namespace
-    create, patch, writes = stage.store.create, stage.store.patch, itertools.count()
-
-    async def cancel_first(body):
-        if body["kind"] == "JobBatch":
-            await patch(kinds.JOB_BATCH, namespace, first, {"spec": {"cancel": True}})
-        return await create(body)
+    stop_the_first_batch(stage, monkeypatch, "cancel", creating="JobBatch")
+    patch, writes = stage.store.patch, itertools.count()
 
     async def write_first(kind, namespace, name, change):
         if kind is kinds.JOB_BATCH and "spec" in change:
             await patch(kind, namespace, name, {"metadata": {"annotations": {"n": str(next(writes))}}})
         return await patch(kind, namespace, name, change)
 
-    monkeypatch.setattr(stage.store, "create", cancel_first)
     monkeypatch.setattr(stage.store, "patch", write_first)
     stage.backstay.drain(attempts=10)
     assert (numbers(stage), stage.backstay.list("jobbatch")[-1].phase) == ([0, 1], "Cancelled")
@@ -302,19 +287,7 @@ def test_deleting_its_unfinished_link_stops_a_chain(stage):
 
 @pytest.mark.parametrize("kind", ["Job", "JobBatch"], ids=["the link's Job", "the next batch"])
 def test_deleting_its_batch_stops_a_chain_while_this_is_being_created(stage, monkeypatch, kind):
-    monkeypatch.setattr(limits, "CHAIN_LEDGER", 0)
-    stage.script("a", count_to(6))
-    stage.enqueue("a", {"n": 0})
-    stage.backstay.drain(attempts=1)
-    [batch], create = stage.names("JobBatch"), stage.store.create
-
-    async def delete_first(body):
-        if body["kind"] == kind:
-            monkeypatch.setattr(stage.store, "create", create)
-            await stage.store.delete(kinds.JOB_BATCH, stage.backstay.namespace, batch)
-        return await create(body)
-
-    monkeypatch.setattr(stage.store, "create", delete_first)
+    stop_the_first_batch(stage, monkeypatch, "delete", creating=kind, last=6)
     stage.backstay.drain()
     assert numbers(stage) == [0, 1]
     [stopped] = stage.backstay.list(phase="Cancelled")
